@@ -25,3 +25,11 @@ def run_starts(sorted_keys: Any) -> Ints:
     if len(sorted_keys) == 0:
         return np.zeros(1, np.int64)
     return np.flatnonzero(np.concatenate([[True], sorted_keys[1:] != sorted_keys[:-1], [True]]))
+
+
+def run_slices(sorted_keys: Ints) -> dict[int, slice]:
+    """The run of each key."""
+    starts = run_starts(sorted_keys)
+    return dict(
+        zip(sorted_keys[starts[:-1]].tolist(), map(slice, starts[:-1].tolist(), starts[1:].tolist()), strict=True)
+    )

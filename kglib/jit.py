@@ -13,8 +13,10 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import cgutils
 from numba.core.caching import _CacheLocator
-from numba.extending import register_jitable
+from numba.extending import intrinsic, register_jitable
 
 from kglib.cache import cache_folder
 
@@ -78,3 +80,20 @@ def inline_kernel(function: Function) -> Function:
     Called from Python, it runs as Python.
     """
     return cast(Function, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
+
+
+@intrinsic
+def _prefetch(_: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        read_keep_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(
+            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), [address, *read_keep_data]
+        )
+
+    return numba.void(array, numba.int64), generate
+
+
+prefetch = cast(Callable[[Any, int], None], _prefetch)  # in a kernel: start loading an element into the CPU's cache

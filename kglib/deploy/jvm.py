@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import subprocess
+import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -55,6 +56,8 @@ def _java_options(options: SubmitOptions) -> list[str]:
     if not re.search(r"\+Use\w+GC", " ".join(given)):
         chosen.append("-XX:+UseParallelGC")
     if options.is_local:
+        if sys.platform == "linux":
+            chosen.append("-XX:+UseTransparentHugePages")
         chosen += class_archive.java_options()
     return chosen
 

@@ -4,11 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Flags, Floats, Ints
+from kglib.arrays import Flags, Floats, Ints, run_slices
 from kglib.evaluation.ranks import filtered_ranks
-from kglib.graph.adjacency import Graph, Query, degrees_of, find_edges
+from kglib.graph.adjacency import (
+    NO_EDGES,
+    Graph,
+    Query,
+    edge_range,
+    find_edges,
+    find_sorted,
+    lower_bound,
+    visible_degree,
+)
+from kglib.graph.slots import Slots, find_place
 from kglib.hiri.fusion import sigmoid
-from kglib.ranking.exploring import find_candidates
+from kglib.jit import int64, kernel
 from kglib.ranking.scoring import TWIN_BONUS, Answers, LabelScorer
 
 
@@ -21,14 +31,36 @@ class Contest(NamedTuple):
     unreached: int
 
 
+def _distinct(*parts: Ints) -> Ints:
+    """Quicker than NumPy on the few answers of one query."""
+    return np.array(list({entity for part in parts for entity in part.tolist()}), np.int64)
+
+
+@kernel
+def _contest(
+    graph: Graph, seen: Slots, query: Query, open_: Flags, targets: Ints, true: Ints
+) -> tuple[Flags, Ints, int]:
+    entities, rivals, places = len(graph.entity_start) - 2, open_.copy(), np.empty(len(targets), np.int64)
+    first, last = edge_range(graph, query.entity, query.label)
+    unreached = entities - (last - first)
+    for entity in true:
+        if entity < entities:
+            unreached -= find_sorted(graph.neighbour, first, last, entity) < 0
+            place = find_place(seen, entity)
+            if place >= 0:
+                rivals[place] = False
+    for index, target in enumerate(targets):
+        places[index] = find_place(seen, target) if target < entities else -1
+    for rival in rivals:
+        unreached -= rival
+    return rivals, places, unreached
+
+
 def contest_of(scorer: LabelScorer, query: Query, answers: Answers, targets: Ints, also_true: Ints) -> Contest:
-    """`targets` and `also_true` are int64; a target that the graph has never seen ties with the unreached entities."""
-    graph, explorer = scorer.index.graph, scorer.explorer
-    true = np.concatenate([graph.neighbours(query.entity, query.label), targets, also_true])
-    true = np.unique(true[true < graph.entities])
-    rivals = answers.open & ~explorer.flag(true)
-    places = np.where(targets < graph.entities, find_candidates(explorer.walk, targets), -1)
-    return Contest(rivals, places, answers.floor, graph.entities - len(true) - int(rivals.sum()))
+    """`targets` (int64) include any hidden answer. One that the graph lacks ties with the unreached entities."""
+    true, seen = _distinct(targets, also_true), scorer.explorer.walk.seen
+    rivals, places, unreached = _contest(scorer.index.graph, seen, query, answers.open, targets, true)
+    return Contest(rivals, places, answers.floor, unreached)
 
 
 def ranks_by_alpha(scorer: LabelScorer, answers: Answers, contest: Contest, alphas: Floats) -> Floats:
@@ -47,27 +79,37 @@ def ranks_by_alpha(scorer: LabelScorer, answers: Answers, contest: Contest, alph
     return np.column_stack([filtered_ranks(scores, *narrowed) for scores in base[rows] + alphas[:, None] * local[rows]])
 
 
+@kernel
+def _popularity_ranks(graph: Graph, query: Query, ordered: Ints, targets: Ints, true: Ints) -> Floats:
+    """`ordered` has the numbers of facts of all entities that have any, sorted."""
+    entities, own, ranks = len(graph.entity_start) - 2, np.empty(len(targets), np.int64), np.empty(len(targets))
+    first, last = edge_range(graph, query.entity, query.label)
+    for index, target in enumerate(targets):
+        stored = find_sorted(graph.neighbour, first, last, target) >= 0
+        own[index] = visible_degree(graph, query.hidden, target, query.label ^ 1) - stored
+        below = lower_bound(ordered, 0, len(ordered), own[index])
+        through = lower_bound(ordered, 0, len(ordered), own[index] + 1)
+        level = through - below + (entities - len(ordered)) * (own[index] == 0)
+        ranks[index] = 1 + len(ordered) - through + level / 2
+    for position in range(first, last + len(true)):
+        answer = int64(graph.neighbour[position]) if position < last else true[position - last]
+        if position < last or (answer < entities and find_sorted(graph.neighbour, first, last, answer) < 0):
+            facts = visible_degree(graph, query.hidden, answer, query.label ^ 1)
+            for index in range(len(targets)):
+                ranks[index] -= (facts > own[index]) + (facts == own[index]) / 2
+    return ranks
+
+
 class Popularity:
-    """The baseline that orders entities by their facts under the relation."""
+    """The baseline that orders entities by their facts under the relation. A stored target does not count itself."""
 
     def __init__(self, graph: Graph, label: int) -> None:
-        self._graph, self._label = graph, label
+        self._graph, self._label = graph, int(label)
         self._sorted = np.sort(graph.degrees(label ^ 1))
 
-    def ranks(self, entity: int, targets: Ints, also_true: Ints, stored: Flags | bool = False) -> Floats:
-        graph = self._graph
-        true = np.unique(np.concatenate([graph.neighbours(entity, self._label), targets, also_true]))
-        own = self._facts(targets) - stored
-
-        def ahead(ordered: Ints, absent: int) -> Floats:
-            below, through = ordered.searchsorted(own, "left"), ordered.searchsorted(own, "right")
-            return len(ordered) - through + (through - below + absent * (own == 0)) / 2
-
-        filtered = ahead(np.sort(self._facts(true[true < graph.entities])), 0)
-        return 1 + ahead(self._sorted, graph.entities - len(self._sorted)) - filtered
-
-    def _facts(self, entities: Ints) -> Ints:
-        return degrees_of(self._graph, entities, np.full(len(entities), self._label ^ 1)).astype(self._sorted.dtype)
+    def ranks(self, entity: int, targets: Ints, also_true: Ints) -> Floats:
+        query = Query(int(entity), self._label)
+        return _popularity_ranks(self._graph, query, self._sorted, targets, _distinct(targets, also_true))
 
 
 class Ranking:
@@ -76,21 +118,21 @@ class Ranking:
     def __init__(self, scorer: LabelScorer) -> None:
         self._scorer, self._graph = scorer, scorer.index.graph
         self._popularity = Popularity(self._graph, scorer.label)
-        self._held_entities, self._held_answers, _ = scorer.index.held_out(scorer.label)
+        held_entities, self._held_answers, _ = scorer.index.held_out(scorer.label)
+        self._held = run_slices(held_entities)
 
     def ranks(self, entity: int, targets: Ints) -> tuple[Floats, Floats, Flags]:
         """The two ranks of each target, and whether it is a stored fact. A negative id is an unseen entity."""
         scorer, unseen = self._scorer, self._graph.entities
         entity, targets = entity if entity >= 0 else unseen, np.where(targets >= 0, targets, unseen)
-        first, last = np.searchsorted(self._held_entities, [entity, entity + 1])
-        also_true = np.concatenate([self._held_answers[first:last], targets])
+        also_true = np.concatenate([self._held_answers[self._held.get(entity, slice(0))], targets])
         stored = find_edges(self._graph, entity, scorer.label, targets)[0] >= 0
-        ranks = np.empty(len(targets))
+        ranks, repeated = np.empty(len(targets)), stored.nonzero()[0]
         # A test fact that is stored too is hidden, alone, so that no test fact changes another's score.
-        for chosen in (np.flatnonzero(~stored), *np.flatnonzero(stored)[:, None]):
-            if len(chosen):
-                query = scorer.query(entity, targets[chosen][stored[chosen]])
-                answers = scorer.answer(query)
-                contest = contest_of(scorer, query, answers, targets[chosen], also_true)
-                ranks[chosen] = filtered_ranks(answers.scores, *contest)
-        return ranks, self._popularity.ranks(entity, targets, also_true, stored), stored
+        rounds = [(~stored, NO_EDGES)] * (len(repeated) < len(targets))
+        for chosen, hidden in [*rounds, *((one, targets[one]) for one in repeated[:, None])]:
+            query = scorer.query(entity, hidden)
+            answers = scorer.answer(query)
+            contest = contest_of(scorer, query, answers, targets[chosen], also_true)
+            ranks[chosen] = filtered_ranks(answers.scores, *contest)
+        return ranks, self._popularity.ranks(entity, targets, also_true), stored

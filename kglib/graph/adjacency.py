@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Ints
-from kglib.jit import inline_kernel, kernel
+from kglib.jit import inline_kernel, kernel, prefetch
 
 ANY = -1  # stands for every label
 NO_EDGES = np.zeros(0, np.int64)
@@ -73,6 +73,13 @@ def edge_range(graph: Graph, entity: int, label: int) -> tuple[int, int]:
     if group == last or graph.group_label[group] != label:
         return 0, 0
     return graph.group_start[group], graph.group_start[group + 1]
+
+
+@inline_kernel
+def fetch_groups(graph: Graph, entity: int) -> None:
+    """Call it for many entities before reading any: in a large graph, their waits for memory then overlap."""
+    prefetch(graph.group_label, graph.entity_start[entity])
+    prefetch(graph.group_start, graph.entity_start[entity])
 
 
 @inline_kernel

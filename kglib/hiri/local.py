@@ -17,7 +17,7 @@ def local_scores(graph: Graph, walk: Walk, query: Query, budget: int, scores: Fl
     """
     rows = walk.node_start[0], walk.node_start[0] + 1
     for label in (query.label, query.label ^ 1, query.label):
-        size = choose_frontier(walk, rows, 1 + budget // EDGES_PER_ENTITY)
+        size = choose_frontier(graph, walk, rows, 1 + budget // EDGES_PER_ENTITY)
         count = depart(graph, walk, query.hidden, size, label, len(graph.neighbour))
         first = walk.arrivals.used[0]
         arrive(graph, walk, query.hidden, count, budget, True)

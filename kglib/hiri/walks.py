@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
-from kglib.graph.adjacency import Graph, Query, edge_range, is_hidden, visible_count
+from kglib.graph.adjacency import Graph, Query, edge_range, fetch_groups, is_hidden, visible_count
 from kglib.graph.slots import Slots, clear, new_slots, place_of
 from kglib.hiri.trie import Trie
-from kglib.jit import inline_kernel, int64
+from kglib.jit import inline_kernel, int64, prefetch
 
 MOST_ENTITIES = 1 << 15
 MOST_ARRIVALS = 1 << 19
@@ -81,7 +81,7 @@ def begin(walk: Walk, entity: int) -> None:
 
 
 @inline_kernel
-def choose_frontier(walk: Walk, rows: tuple[int, int], most: int) -> int:
+def choose_frontier(graph: Graph, walk: Walk, rows: tuple[int, int], most: int) -> int:
     """Fill the frontier from a range of arrivals: all, or a sample of `most` by their mass. Returns its size."""
     arrivals, frontier = walk.arrivals, walk.frontier
     quantum = 0.0
@@ -101,6 +101,8 @@ def choose_frontier(walk: Walk, rows: tuple[int, int], most: int) -> int:
         frontier.arrival[size], frontier.mass[size] = arrival, mass
         frontier.entity[size] = walk.seen.keys[arrivals.place[arrival]]
         size += 1
+    for index in range(size):
+        fetch_groups(graph, frontier.entity[index])
     return size
 
 
@@ -118,6 +120,7 @@ def depart(graph: Graph, walk: Walk, hidden: Ints, size: int, label: int, larges
                 last,
             )
             departures.share[count] = frontier.mass[index] / degree
+            prefetch(graph.neighbour, first)
             count += 1
     return count
 
@@ -173,10 +176,8 @@ def walk_paths(graph: Graph, walk: Walk, query: Query, trie: Trie, frontier: int
     for node in range(1, len(trie.parent)):
         parent = trie.parent[node]
         if parent != chosen_for:  # siblings are consecutive
-            size, chosen_for = (
-                choose_frontier(walk, (walk.node_start[parent], walk.node_start[parent + 1]), frontier),
-                parent,
-            )
+            size = choose_frontier(graph, walk, (walk.node_start[parent], walk.node_start[parent + 1]), frontier)
+            chosen_for = parent
         budget = int64(abs(trie.budget[node]))
         # A sample of a hub's neighbours says nothing of any one of them, unless the path goes on.
         largest = budget if trie.budget[node] < 0 else len(graph.neighbour)

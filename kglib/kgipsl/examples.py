@@ -11,7 +11,6 @@ from kglib.kgipsl.facts import Facts, edge_positions
 from kglib.kgipsl.grounding import LEAST_GUESS
 from kglib.kgipsl.weights import weights_of
 from kglib.ranking.gaps import asking_label, plausible_entities
-from kglib.ranking.profiles import role_of
 from kglib.ranking.scoring import LabelScorer, Scorer
 from kglib.ranking.verdicts import Judge
 
@@ -38,8 +37,7 @@ class Share(NamedTuple):
 def gap_candidates(scorer: LabelScorer, queries: int) -> tuple[Facts, Floats]:
     """The predictions that filling the label's gaps would list."""
     index, label, judge = scorer.index, scorer.label, Judge(scorer, reasons=0)
-    role = role_of(index.graph, label, int(index.twins[label]))
-    entities = plausible_entities(index, role, queries).tolist() if queries else []
+    entities = plausible_entities(index, scorer.explorer.role, queries).tolist() if queries else []
     rows = [(v.entity, v.answer, v.probability) for entity in entities for v in judge.best(entity, TOP, LEAST_GUESS)]
     askers, answers, probabilities = np.reshape(rows, (-1, 3)).T
     return Facts.of(askers, label, answers), probabilities

@@ -72,7 +72,8 @@ def spread(first: Ints, last: Ints) -> tuple[Ints, Ints]:
 
 def _columns(*columns: Any) -> list[Ints]:
     """Of one length and one type, so that a kernel is compiled once."""
-    return [np.array(column, np.int64) for column in np.broadcast_arrays(*columns)]
+    shape = np.broadcast(*columns).shape
+    return [np.full(shape, column, np.int64) for column in columns]
 
 
 @kernel

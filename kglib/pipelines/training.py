@@ -136,9 +136,9 @@ def _fit_ranker(
     from kglib.ranking.boosting import fit_ranker, fit_rate  # executors need not load LightGBM
 
     settings = model.settings
-    wanted = min(settings.ranker.facts // 2, graph.sizes.sum())
+    wanted = min(settings.ranker.facts // 4, graph.sizes.sum())
     stored = max(wanted - 2 * held.sum(), wanted // 6)
-    quotas = _quotas(graph, held, settings.ranker.facts, settings.calibration.answerless // 2, stored)
+    quotas = _quotas(graph, held, settings.ranker.facts, settings.calibration.answerless, stored)
     with stage(spark, "shortlist examples"):
         examples = join_examples(_for_labels(spark, model, quotas, held, ranker_examples))
     with stage(spark, "fit re-ranker"):

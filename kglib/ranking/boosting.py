@@ -11,7 +11,8 @@ from kglib.ranking.forest import DEPTH, Forest, forest_of
 from kglib.ranking.settings import ModelSettings
 from kglib.ranking.softmax import softmax_loss
 
-FULL_SIZE_ANSWERS = 30_000  # with fewer answers to learn from, the trees are fewer and smaller
+FULL_SIZE_ANSWERS = 110_000  # with fewer answers to learn from, the trees are fewer and smaller
+FULL_RATE_ANSWERS = 30_000
 LEAST_ANSWERS = 100
 COMMON = {
     "verbosity": -1,
@@ -64,7 +65,7 @@ def fit_rate(examples: RankerExamples, settings: ModelSettings) -> Forest:
     mean = (examples.answers @ examples.weights + 0.5) / (examples.weights.sum() + 1)
     if answers < LEAST_ANSWERS / 4:
         return forest_of([{"leaf_value": np.log(mean)}])
-    size = min(1.0, answers / FULL_SIZE_ANSWERS) ** 0.25
+    size = min(1.0, answers / FULL_RATE_ANSWERS) ** 0.25
     parameters = {
         **COMMON,
         "objective": "poisson",

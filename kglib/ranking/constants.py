@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Floats, Ints
-from kglib.graph.adjacency import Graph, Query, edge_range, find_sorted, is_hidden, spaced, visible_count
+from kglib.graph.adjacency import Graph, Query, edge_range, fetch_groups, find_sorted, is_hidden, spaced, visible_count
 from kglib.graph.slots import Slots, clear, new_slots, place_of
 from kglib.hiri.walks import MOST_ENTITIES, Walk
 from kglib.jit import inline_kernel, inner_kernel, int64
@@ -44,6 +44,7 @@ class Tally(NamedTuple):
     best_rule: Ints  # int32 [places, 2, 4]: label, constant, hits and total of the best forward and mirror rule
     hits: Ints  # int32 [places]: all zero between rules
     touched: Ints  # int32 [places]
+    peers: Ints  # int64 [PEER_LOOKUPS]: those of one rule
     keyed: Slots  # peers, or (label, constant) pairs
     weight: Floats  # float32, for each of them
 
@@ -51,7 +52,8 @@ class Tally(NamedTuple):
 def new_tally() -> Tally:
     votes, best_rule = np.zeros((MOST_ENTITIES, len(VOTE_NAMES)), np.float32), np.zeros((MOST_ENTITIES, 2, 4), np.int32)
     hits, touched = (np.zeros(MOST_ENTITIES, np.int32) for _ in range(2))
-    return Tally(votes, best_rule, hits, touched, new_slots(1 << 13), np.zeros(1 << 13, np.float32))
+    peers = np.zeros(PEER_LOOKUPS, np.int64)
+    return Tally(votes, best_rule, hits, touched, peers, new_slots(1 << 13), np.zeros(1 << 13, np.float32))
 
 
 @inline_kernel
@@ -81,7 +83,11 @@ def _forward_rule(graph: Graph, walk: Walk, tally: Tally, query: Query, label: i
     taken = min(last - first, cap)
     total = answered = touched = 0
     for index in range(taken):
-        peer = int64(graph.neighbour[spaced(first, last, taken, index)])
+        tally.peers[index] = graph.neighbour[spaced(first, last, taken, index)]
+    for index in range(taken):
+        fetch_groups(graph, tally.peers[index])
+    for index in range(taken):
+        peer = tally.peers[index]
         if peer == query.entity:
             continue
         total += 1

@@ -1,23 +1,23 @@
 """The queries that the shared model learns from: held-out facts, hidden stored facts, and queries with no answer."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Flags, Floats, Ints, run_starts
+from kglib.arrays import Flags, Floats, Ints, run_slices
 from kglib.graph.adjacency import NO_EDGES, Query, unlinking
 from kglib.graph.sampling import hidden_sets, sample_edges
 from kglib.graph.splits import Fold
 from kglib.ranking.features import STORED, WIDTH
 from kglib.ranking.gaps import sample_entities
-from kglib.ranking.profiles import role_of
 from kglib.ranking.scoring import LabelScorer
 from kglib.ranking.softmax import sample_by_weight
 
 UNLINKED_SHARE = 0.5  # of the stored facts: held-out ones may lack the direct links that those have
+SIDE_SHARES = (0.8, 0.2)  # of the answerless queries: gaps are asked in one direction
 TEMPERATURE = 2.0  # of the wrong candidates' sample: the hard ones mostly, but the whole shortlist is covered
 
 
@@ -42,12 +42,11 @@ def fold_cases(scorer: LabelScorer, fold: Fold, quota: Quota) -> Iterator[Case]:
     index, label = scorer.index, scorer.label
     random = index.random(scorer.settings.seed, label, fold.name)
     entities, answers, folds = index.held_out(label)
-    held = {int(entities[first]): slice(first, last) for first, last in pairwise(run_starts(entities))}
-    answered = set(entities[folds == fold].tolist())
+    held, answered = run_slices(entities), set(entities[folds == fold].tolist())
     weights = {entity: 1 / quota.answered for entity in sorted(answered) if random.random() < quota.answered}
     if quota.answerless:
-        role = role_of(index.graph, label, scorer.explorer.twin)
-        sample = zip(*sample_entities(index.graph, role, quota.answerless, random), strict=True)
+        count = math.ceil(2 * quota.answerless * SIDE_SHARES[scorer.side])
+        sample = zip(*sample_entities(index, scorer.explorer.role, count, random), strict=True)
         weights |= {int(entity): weight for entity, weight in sample if entity not in answered}
     for entity, weight in weights.items():
         rows = held.get(entity, slice(0))

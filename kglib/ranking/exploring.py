@@ -1,6 +1,7 @@
 """Gathers a query's candidates and every clue about them: walks, Eq. 8, rules with constants and profiles."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -117,13 +118,16 @@ class Explorer:
         self.popular: Ints = np.zeros(0, np.int32)
         self._least_degree = 1
         if settings.ranker.enabled:
-            self.role = role_of(graph, label, twin)
             self.answer_role = role_of(graph, label ^ 1, twin ^ 1 if twin >= 0 else -1)
             degrees = graph.degrees(label ^ 1)
             if len(degrees) > POPULAR_ANSWERS:
                 self._least_degree += int(np.partition(degrees, -POPULAR_ANSWERS - 1)[-POPULAR_ANSWERS - 1])
             self.popular = graph.members(label ^ 1)[degrees >= self._least_degree]
             forget(space.memo.entities)
+
+    @cached_property
+    def role(self) -> Role:
+        return role_of(self.graph, self.label, self.twin)
 
     @property
     def entities(self) -> Ints:
@@ -136,7 +140,8 @@ class Explorer:
 
     def explore(self, query: Query) -> None:
         graph, walk, tally = self.graph, self.walk, self.space.tally
-        tally.votes[: walk.seen.used[0]] = 0
+        if self._ranker.enabled:
+            tally.votes[: walk.seen.used[0]] = 0
         self.local[:] = 0
         _walk(graph, walk, query, self.trie, self._walks.frontier, self.popular, self._least_degree)
         self.local_arrivals = local_scores(graph, walk, query, self._walks.local_edges, self.space.local)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
-from kglib.graph.adjacency import ANY, Graph, Query, visible_count, visible_degree
+from kglib.graph.adjacency import ANY, Graph, Query, fetch_groups, visible_count, visible_degree
 from kglib.graph.slots import Slots, clear, find_place, place_of
 from kglib.hiri.trie import lengths
 from kglib.hiri.walks import Walk
@@ -105,6 +105,8 @@ def _profile_scores(graph: Graph, role: Role, memo: Memo, seen: Slots, hidden: I
         touched[find_place(seen, graph.neighbour[edge])] = True
     if memo.entities.used[0] + len(scores) > len(memo.entities.keys):
         clear(memo.entities)
+    for place in range(len(scores)):
+        fetch_groups(graph, seen.keys[place])
     for place in range(len(scores)):
         known = memo.entities.used[0]
         row = -1 if touched[place] else place_of(memo.entities, seen.keys[place])

@@ -12,7 +12,9 @@ from kglib.ranking.profiles import ALL_DEGREE, NEED, SMOOTHING, Role, profiles_o
 POOL_FACTOR = 6  # entities looked at for each one that is asked
 LEAST_NEED = 0.01
 WELL_KNOWN = 0.5  # the power of its degree by which an entity is preferred: more edges, more evidence
-MIXTURE = np.array([0.05, 0.25, 0.25, 0.45])  # any entity; a member; a fact's entity; a member of a related label
+# A sample draws any entity; a member; a fact's entity; a member of a related label; or one that would be asked.
+MIXTURE = np.array([0.04, 0.12, 0.12, 0.2, 0.52])
+ASKED_PER_DRAW = 6
 
 
 def asking_label(graph: Graph, relation: int) -> int:
@@ -32,6 +34,18 @@ def _lowest(values: Ints, order: Floats | Ints, count: int) -> Ints:
     return values if len(values) <= count else values[np.argpartition(order, count)[:count]]
 
 
+@kernel
+def _without(entities: Ints, excluded: Ints) -> Ints:
+    """Both are sorted. NumPy's set functions would sort again, or fill a table of all entities."""
+    kept, count, position = np.empty_like(entities), 0, 0
+    for entity in entities:
+        while position < len(excluded) and excluded[position] < entity:
+            position += 1
+        kept[count] = entity
+        count += position == len(excluded) or excluded[position] != entity
+    return kept[:count]
+
+
 def plausible_entities(index: Index, role: Role, count: int) -> Ints:
     """Up to `count` entities that are the likeliest to lack an answer. Equals are chosen by a hash of their names."""
     graph, keys, room = index.graph, index.entities.keys, POOL_FACTOR * count
@@ -40,10 +54,7 @@ def plausible_entities(index: Index, role: Role, count: int) -> Ints:
     pool = [_lowest(members, keys[members] / 2.0**80 - need, room)]
     lack = _lack(graph, role)
     for other in np.argsort(-lack, kind="stable")[: int((lack >= LEAST_NEED).sum())]:
-        outsiders = graph.members(other)
-        outsiders = outsiders[
-            ~np.isin(outsiders, members, assume_unique=True, kind="table" if len(members) else "sort")
-        ]
+        outsiders = _without(graph.members(other), members)
         pool.append(_lowest(outsiders, keys[outsiders], room))
         room -= len(pool[-1])
         if room <= 0:
@@ -66,25 +77,28 @@ def _densities(graph: Graph, entities: Ints, label: int, per_member: Floats, per
     return densities
 
 
-def sample_entities(graph: Graph, role: Role, count: int, random: np.random.Generator) -> tuple[Ints, Floats]:
+def sample_entities(index: Index, role: Role, count: int, random: np.random.Generator) -> tuple[Ints, Floats]:
     """An importance sample of all entities, plausible ones most often; each with the number that it stands for."""
+    graph, asked = index.graph, plausible_entities(index, role, ASKED_PER_DRAW * count)
     sizes, facts = np.diff(graph.member_start), int(graph.degrees(role.label).sum())
     related = np.sqrt(_lack(graph, role)) * np.minimum(sizes, 8 * role.having)
-    shares = MIXTURE * [1, facts > 0, facts > 0, related.any()]
+    shares = MIXTURE * [1, facts > 0, facts > 0, related.any(), len(asked) > 0]
     shares /= shares.sum()
     by_label = shares[3] * related / max(related.sum(), 1e-30)
     by_label[role.label] = shares[1]
-    uniform, by_fact, *by_member = random.multinomial(count, np.concatenate([shares[[0, 2]], by_label]) / (1 + 1e-9))
-    labels = np.repeat(np.arange(len(sizes)), by_member)
+    draws = random.multinomial(count, np.concatenate([shares[[0, 2, 4]], by_label]) / (1 + 1e-9))
+    labels = np.repeat(np.arange(len(sizes)), draws[3:])
     labels = labels[sizes[labels] > 0]
     drawn = [
-        random.integers(graph.entities, size=uniform),
-        sample_edges(graph, role.label, by_fact, random)[0],
+        random.integers(graph.entities, size=draws[0]),
+        sample_edges(graph, role.label, draws[1], random)[0],
+        random.choice(asked, min(draws[2], len(asked)), replace=False),
         graph.member[graph.member_start[labels] + random.integers(sizes[labels])],
     ]
     entities, times = np.unique(np.concatenate(drawn), return_counts=True)
-    per_fact = min(shares[2], facts / max(count, 1)) / max(facts, 1)
-    density = shares[0] / graph.entities + _densities(
-        graph, entities, role.label, by_label / np.maximum(sizes, 1), per_fact
+    per_fact, per_asked = (
+        min(share, size / max(count, 1)) / max(size, 1) for share, size in ((shares[2], facts), (shares[4], len(asked)))
     )
+    density = shares[0] / graph.entities + per_asked * np.isin(entities, asked)
+    density += _densities(graph, entities, role.label, by_label / np.maximum(sizes, 1), per_fact)
     return entities, times / (count * density)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Floats, Ints
-from kglib.graph.adjacency import Graph, spaced, visible_count
+from kglib.graph.adjacency import Graph, edge_range, fetch_groups, spaced, visible_count
 from kglib.jit import inline_kernel, kernel
 
 SAMPLED_MEMBERS = 4096
@@ -26,6 +26,7 @@ class Role(NamedTuple):
     having: Floats  # float32 [labels]: how many of them have each other label
     having_once: Floats  # float32 [labels]: the same, among those with exactly one edge under this label
     need: Floats  # float32 [COUNTED_DEGREES + 1]: by degree, the edges to expect from a second graph of this size
+    says: Floats  # float32 [3, labels, 3]: see `_weigh_labels`
 
 
 @kernel
@@ -33,6 +34,8 @@ def _count_company(graph: Graph, label: int) -> Floats:
     counts = np.zeros((2, len(graph.member_start) - 1), np.float32)
     first, last = graph.member_start[label], graph.member_start[label + 1]
     taken = min(last - first, SAMPLED_MEMBERS)
+    for index in range(taken):
+        fetch_groups(graph, graph.member[spaced(first, last, taken, index)])
     for index in range(taken):
         member = spaced(first, last, taken, index)
         entity = graph.member[member]
@@ -42,19 +45,41 @@ def _count_company(graph: Graph, label: int) -> Floats:
     return counts
 
 
+@inline_kernel
+def _others(count: float, counted: bool) -> float:
+    """Takes an entity out of a small count. In a large one, trees would spot a hidden answer by the exact value."""
+    return max(count - (counted and count < LARGE_COUNT), 0.0)
+
+
+@kernel
+def _weigh_labels(graph: Graph, having: Floats, having_once: Floats) -> Floats:
+    """What each other label says of an entity that stores no, one or more edges under the role's.
+
+    That is the share of its other members that have the role, the same with one more, and their odds of lacking it.
+    """
+    says = np.empty((3, len(having), 3), np.float32)
+    for stored in range(3):
+        for other in range(len(having)):
+            peers = graph.member_start[other + 1] - graph.member_start[other] - 1
+            fitting = min(_others(having[other], stored > 0), peers)
+            says[stored, other, 0] = fitting / (peers + SMOOTHING)
+            says[stored, other, 1] = (fitting + 1) / (peers + SMOOTHING)
+            says[stored, other, 2] = _others(having_once[other], stored == 1) / (peers - fitting + 2 * SMOOTHING)
+    return says
+
+
 def role_of(graph: Graph, label: int, twin: int) -> Role:
     having, having_once = _count_company(graph, label)
     entities = np.bincount(np.minimum(graph.degrees(label), COUNTED_DEGREES + 2), minlength=COUNTED_DEGREES + 3)
     degrees = np.arange(COUNTED_DEGREES + 1)
     # Good-Turing: an entity seen d times is next seen (d + 1) N(d + 1) / N(d) times; d itself where counts are few.
     need = ((degrees + 1) * entities[1:-1] + SMOOTHING * degrees) / (entities[:-2] + SMOOTHING)
-    return Role(label, twin, having, having_once, need.astype(np.float32))
+    return Role(label, twin, having, having_once, need.astype(np.float32), _weigh_labels(graph, having, having_once))
 
 
 @inline_kernel
-def _others(count: float, counted: bool) -> float:
-    """Takes an entity out of a small count. In a large one, trees would spot a hidden answer by the exact value."""
-    return count - (counted and count < LARGE_COUNT)
+def _log(value: float) -> float:
+    return np.log(np.float32(value))
 
 
 @inline_kernel
@@ -63,29 +88,23 @@ def write_profile(graph: Graph, role: Role, hidden: Ints, entity: int, profile: 
     first_group, last_group = graph.entity_start[entity], graph.entity_start[entity + 1]
     all_degree = visible_count(hidden, graph.group_start[first_group], graph.group_start[last_group])
     all_visible = all_degree == graph.group_start[last_group] - graph.group_start[first_group]
-    stored = degree = 0
+    first, last = edge_range(graph, entity, role.label)
+    stored, degree = np.uint64(min(last - first, 2)), visible_count(hidden, first, last)
+    best, total, worst, lacking, count = np.float32(0), np.float32(0), np.float32(1), np.float32(0), 0
     for group in range(first_group, last_group):
-        if graph.group_label[group] == role.label:
-            stored = graph.group_start[group + 1] - graph.group_start[group]
-            degree = visible_count(hidden, graph.group_start[group], graph.group_start[group + 1])
-    best, total, worst, lacking, count = 0.0, 0.0, 1.0, 0.0, 0
-    for group in range(first_group, last_group):
-        other = graph.group_label[group]
+        other = graph.group_label[np.uint64(group)]
         visible = all_visible or visible_count(hidden, graph.group_start[group], graph.group_start[group + 1]) > 0
         if visible and other != role.label and other != role.twin:
-            peers = graph.member_start[other + 1] - graph.member_start[other] - 1
-            having = min(max(_others(role.having[other], stored > 0), 0.0), peers)
-            fit = having / (peers + SMOOTHING)
-            best, total, count = max(best, fit), total + fit, count + 1
-            worst = min(worst, (having + 1) / (peers + SMOOTHING))
-            lacking += max(_others(role.having_once[other], stored == 1), 0.0) / (peers - having + 2 * SMOOTHING)
+            fit, hope = role.says[stored, np.uint32(other), 0], role.says[stored, np.uint32(other), 1]
+            best, worst = fit if fit > best else best, hope if hope < worst else worst
+            total, lacking, count = total + fit, lacking + role.says[stored, np.uint32(other), 2], count + 1
     need = role.need[degree] if degree <= COUNTED_DEGREES else degree
-    profile[DEGREE], profile[UNUSED] = np.log(1.0 + degree), degree == 0
-    profile[FIT_BEST] = np.log(1e-3 + best)
-    profile[FIT_MEAN] = np.log(1e-3 + total / max(count, 1))
-    profile[FIT_WORST] = np.log(1e-3 + worst)
-    profile[NEED] = np.log(1e-3 + (need if degree else lacking / max(count, 1)))
-    profile[ALL_DEGREE] = np.log(1.0 + all_degree)
+    profile[DEGREE], profile[UNUSED] = _log(1.0 + degree), degree == 0
+    profile[FIT_BEST] = _log(1e-3 + best)
+    profile[FIT_MEAN] = _log(1e-3 + total / max(count, 1))
+    profile[FIT_WORST] = _log(1e-3 + worst)
+    profile[NEED] = _log(1e-3 + (need if degree else lacking / max(count, 1)))
+    profile[ALL_DEGREE] = _log(1.0 + all_degree)
 
 
 @kernel

@@ -52,6 +52,7 @@ class LabelScorer:
         self.explorer = Explorer(index.graph, label, int(index.twins[label]), model.steps, settings, space)
         self.describer = Describer(self.explorer, model)
         self.side = int(label != asking_label(index.graph, label >> 1))
+        self._floor = -np.inf if settings.ranker.enabled else sigmoid(np.array([model.hiri_intercept])).item()
 
     def query(self, entity: int, hidden: Ints = NO_EDGES) -> Query:
         """The query for an entity, asked as if the given answers were not stored."""
@@ -84,14 +85,14 @@ class LabelScorer:
         unknown = ~explorer.known(query)
         unknown[0] &= query.entity < self.index.graph.entities
         if self.settings.ranker.enabled:
-            scores, floor = self._rerank(query, unknown, reached), -np.inf
+            scores = self._rerank(query, unknown, reached)
         else:
             scores = fuse(self.global_scores(), explorer.local, self.shared.alpha)
-            floor = float(sigmoid(np.array([self.model.hiri_intercept]))[0])
         twinned = np.zeros(len(scores), np.bool_)
-        twinned[twin_places[twin_places >= 0]] = True
-        scores[twinned] += TWIN_BONUS
-        return Answers(explorer.entities, scores, unknown, twinned, floor, wanted_places)
+        if len(twin_places):
+            twinned[twin_places[twin_places >= 0]] = True
+            scores[twinned] += TWIN_BONUS
+        return Answers(explorer.entities, scores, unknown, twinned, self._floor, wanted_places)
 
     def _rerank(self, query: Query, unknown: Flags, reached: int) -> Floats:
         """Each candidate's log of the held-out facts expected there: the query's rate times the candidate's softmax."""

@@ -13,13 +13,13 @@ class RankerSettings(Section):
     """Use rules with constants."""
     shortlist: int = Field(default=100, ge=2, le=2000)
     """The candidates that are re-ranked. A query with many known answers gets more."""
-    facts: int = Field(default=60_000, ge=1)
-    """The most facts, counting each direction, that the re-ranker trains on. Stored ones fill it up to half."""
+    facts: int = Field(default=120_000, ge=1)
+    """The most facts, counting each direction, that the re-ranker trains on. Stored ones fill it up to a quarter."""
     negatives: int = Field(default=24, ge=2)
     """The wrong candidates kept for each of its training queries."""
-    trees: int = Field(default=220, ge=0)
+    trees: int = Field(default=350, ge=0)
     """The re-ranker's trees, fewer when it has few facts to learn from. 0 keeps the shortlist's order."""
-    leaves: int = Field(default=48, ge=2, le=128)
+    leaves: int = Field(default=76, ge=2, le=128)
     """The most leaves of a tree."""
     learning_rate: float = Field(default=0.17, gt=0, le=1)
     """The share of each tree's step that is taken."""
@@ -28,8 +28,8 @@ class RankerSettings(Section):
 class CalibrationSettings(Section):
     missing_share: float | None = Field(default=None, gt=0, le=10)
     """True facts that the graph lacks, for each one that it has. Unset: as many as the validation facts, else 0.1."""
-    answerless: int = Field(default=10_000, ge=1)
-    """The most queries without a held-out answer that calibration asks."""
+    answerless: int = Field(default=12_000, ge=1)
+    """The queries without a held-out answer that are asked to learn the rate of answers, and again to calibrate."""
 
 
 class PredictSettings(Section):

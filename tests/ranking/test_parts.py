@@ -86,7 +86,7 @@ def test_popularity_ranks_equal_a_sort(tmp_path):
 def test_sampled_entities_stand_for_all_entities(tmp_path):
     index = index_of(random_triples(0, 200, 4, 300), tmp_path)
     role = role_of(index.graph, 0, -1)
-    totals = [sample_entities(index.graph, role, 100, np.random.default_rng(seed))[1].sum() for seed in range(200)]
+    totals = [sample_entities(index, role, 100, np.random.default_rng(seed))[1].sum() for seed in range(200)]
     assert np.mean(totals) == pytest.approx(len(index.entities), rel=0.05)
 
 
