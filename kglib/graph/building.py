@@ -46,7 +46,9 @@ def build_graph(
         keys = np.delete(keys, np.searchsorted(keys, _take_spill(folder / f"dropped.{shard}")))
         group_keys = keys // entities
         starts = run_starts(group_keys)[:-1]
-        owners, group_labels = np.divmod(group_keys[starts], labels)
+        groups = group_keys[starts]
+        owners = groups // labels  # NumPy's divmod is several times slower
+        group_labels = groups - owners * labels
         groups_of = np.bincount(owners, minlength=min(width, entities - first))
         append_array(folder / "entity_start", group_count + starts_of(groups_of)[:-1], np.int64)
         append_array(folder / "group_label", group_labels, np.int32)

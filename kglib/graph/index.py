@@ -14,6 +14,7 @@ from filelock import FileLock
 from kglib.arrays import Ints
 from kglib.graph.adjacency import Graph
 from kglib.graph.building import FactArrays, append_array, build_graph, map_array, map_graph
+from kglib.graph.name_table import find_names, write_name_table
 from kglib.graph.names import Texts, append_texts
 
 FACT_COLUMNS = ["head", "relation", "tail"]
@@ -66,13 +67,24 @@ class Dictionary:
                 append_texts(target / "labels", batch["label"].fill_null(""))
                 append_array(target / "keys", batch["key"].to_numpy(), np.int64)
 
-        unpack_once(folder, unpack)
+        self._folder = unpack_once(folder, unpack)
         self.names = Texts(folder / "names")
         self.labels = Texts(folder / "labels")
         self.keys: Ints = map_array(folder / "keys", np.int64)  # hashes of the names: they outlive ids
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @cached_property
+    def _table(self) -> Ints:
+        def unpack(target: Path) -> None:
+            write_name_table(target / "slots", self.names.array)
+
+        return map_array(unpack_once(self._folder / "table", unpack) / "slots", np.int32)
+
+    def find_all(self, names: pa.Array) -> Ints:
+        """int64: the id of each name; `len(self)` for an unknown one."""
+        return find_names(self._table, self.names.array, names)
 
     def readable(self, number: int) -> str:
         return self.labels[number] or self.names[number]
@@ -86,6 +98,10 @@ class Index:
         self.entities = Dictionary(files.entities, folder / "entities")
         self.relations = Dictionary(files.relations, folder / "relations")
         self.folder = folder
+
+    def dictionary(self, part: str) -> Dictionary:
+        """That of a fact's `head`, `relation` or `tail`."""
+        return self.relations if part == "relation" else self.entities
 
     @cached_property
     def graph(self) -> Graph:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,15 +13,29 @@ from kglib.graph.building import append_array, map_array
 SUGGESTION_BLOCK = 1 << 18
 
 
-def append_texts(file: Path, texts: pa.Array) -> None:
+class Packed(NamedTuple):
+    """Text `n` runs from `ends[n]` to `ends[n + 1]`."""
+
+    ends: Ints  # int64
+    content: Ints  # uint8
+
+
+def packed(texts: pa.Array) -> Packed:
     wide = texts.cast(pa.large_string())
     _, offsets, content = wide.buffers()
-    ends = np.frombuffer(offsets, np.int64)[wide.offset : wide.offset + len(wide) + 1]
+    arrays = np.frombuffer(offsets, np.int64)[wide.offset : wide.offset + len(wide) + 1], np.frombuffer(content, "u1")
+    for array in arrays:
+        array.setflags(write=False)  # a kernel would be compiled again for writable ones
+    return Packed(*arrays)
+
+
+def append_texts(file: Path, texts: pa.Array) -> None:
+    ends, content = packed(texts)
     if not file.exists():
         append_array(file.with_suffix(".ends"), [0], np.int64)
         file.touch()
     append_array(file.with_suffix(".ends"), ends[1:] - ends[0] + file.stat().st_size, np.int64)
-    append_array(file, np.frombuffer(content, np.uint8)[ends[0] : ends[-1]], np.uint8)
+    append_array(file, content[ends[0] : ends[-1]], np.uint8)
 
 
 class Texts:

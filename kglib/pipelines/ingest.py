@@ -1,6 +1,5 @@
 """Reads a graph and stores it as Parquet tables of dense ids, from which each machine builds its index."""
 
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
@@ -11,13 +10,14 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from kglib.arrays import Ints, run_starts, starts_of
-from kglib.errors import LimitError
+from kglib.arrays import Ints, run_starts
+from kglib.errors import InputError, LimitError
 from kglib.graph import splits
 from kglib.graph.index import Index
 from kglib.graph.readers.sources import Source, read_labels, read_triples
 from kglib.graph.statistics import CATEGORIES, find_twin
-from kglib.runs.parts import StoredGraph, write_small_table
+from kglib.pipelines.queries import PARTS
+from kglib.runs.parts import GraphView, StoredGraph, write_small_table
 from kglib.runs.settings import Settings
 from kglib.spark.progress import stage
 from kglib.spark.tasks import distribute, gather, pack, task_count
@@ -25,10 +25,8 @@ from kglib.storage import Location
 
 MOST_RELATIONS = 200_000
 MOST_ENTITIES = 2**31 - 2
-ROW_BITS = 33  # monotonically_increasing_id holds the partition above this many bits of row number
 SLICE_BITS = 16  # a large relation is bucketed in slices of 2**16 heads
-BROADCAST_ENTITIES = 500_000
-PARTITION_FACTS = 2_000_000  # a task's hash tables then fit in a few hundred megabytes
+PARTITION_FACTS = 1_000_000  # a task's hash tables then fit in about a hundred megabytes
 FACTS_PER_QUERY = 5000  # scanning this many facts costs about as much as answering one query
 HELD_OUT_SCHEMA = "head int, relation int, tail int, fold int"
 
@@ -53,12 +51,10 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
             labels = read_labels(spark, inputs.labels, settings.input, scratch)
     with stage(spark, "number entities"):
         relations = _write_relations(facts, labels, folder / "relations")
-        entities, entity_count = _write_entities(facts, labels, folder / "entities")
+        entity_count = _write_entities(facts, labels, folder / "entities")
     with stage(spark, "store facts"):
         partitions = max(triples.summary["facts"] // PARTITION_FACTS, spark.sparkContext.defaultParallelism)
-        numbered = _number(
-            facts, entities, relations["name"].to_pylist(), partitions if entity_count > BROADCAST_ENTITIES else None
-        )
+        numbered = _number(facts, StoredGraph(folder).names_view(spark))
         _bucket(numbered, partitions).write.parquet((folder / "facts").uri)
     with stage(spark, "index"):
         _write_statistics(spark, StoredGraph(folder), relations, settings.seed)
@@ -93,46 +89,41 @@ def _write_relations(facts: DataFrame, labels: DataFrame | None, folder: Locatio
     return table
 
 
-def _write_entities(facts: DataFrame, labels: DataFrame | None, folder: Location) -> tuple[DataFrame, int]:
-    """Returns the `name` and `id` of each entity, and their count. Ids follow the order of the names."""
-    spark = facts.sparkSession
+def _write_entities(facts: DataFrame, labels: DataFrame | None, folder: Location) -> int:
+    """Returns their count. An entity's id is its place in the files, which are in the order of the names."""
     names = facts.select(F.explode(F.array("head", "tail")).alias("name")).distinct()
-    placed = _describe(names, labels).orderBy("name").withColumn("place", F.monotonically_increasing_id())
-    placed.write.parquet(folder.uri)
-    stored = spark.read.schema(placed.schema).parquet(folder.pattern)
-    partition, row = F.shiftright("place", ROW_BITS).cast("int"), F.col("place").bitwiseAND(2**ROW_BITS - 1)
-    counts: dict[int, int] = dict(stored.groupBy(partition).count().collect())
-    starts = starts_of([counts.get(number, 0) for number in range(max(counts) + 1)])
-    if starts[-1] > MOST_ENTITIES:
-        raise LimitError(f"The triples have {starts[-1]:,} entities; the limit is {MOST_ENTITIES:,}.")
-    first = F.expr(f"array({','.join(map(str, starts))})")[partition]
-    return stored.select("name", (first + row).cast("int").alias("id")), int(starts[-1])
+    _describe(names, labels).orderBy("name").write.parquet(folder.uri)
+    count = facts.sparkSession.read.schema("key long").parquet(folder.pattern).count()
+    if count > MOST_ENTITIES:
+        raise LimitError(f"The triples have {count:,} entities; the limit is {MOST_ENTITIES:,}.")
+    return count
 
 
-def _number(facts: DataFrame, entities: DataFrame, relations: list[str], partitions: int | None) -> DataFrame:
-    """Replaces names by ids. With no `partitions`, the entities are few enough to broadcast."""
+def _number(facts: DataFrame, names: GraphView) -> DataFrame:
+    """Replaces names by ids, from each machine's own dictionaries: joins would shuffle all the facts twice."""
 
-    def look_up(rows: DataFrame, column: str, dictionary: DataFrame) -> DataFrame:
-        joined = rows.join(dictionary.withColumnRenamed("name", column), column, how="inner")
-        return joined.drop(column).withColumnRenamed("id", column)
+    def look_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            for part in PARTS:
+                dictionary = names.open().dictionary(part)
+                ids = dictionary.find_all(batch[part])
+                if (ids == len(dictionary)).any():
+                    raise InputError("The triples changed while they were read; give a copy that stays as it is.")
+                columns[part] = ids.astype(np.int32)
+            yield pa.RecordBatch.from_pydict(columns)
 
-    numbers = F.posexplode(F.from_json(F.lit(json.dumps(relations)), "array<string>")).alias("id", "name")
-    facts = look_up(facts, "relation", F.broadcast(facts.sparkSession.range(1, numPartitions=1).select(numbers)))
-    for end in ("head", "tail"):
-        if partitions is None:
-            facts = look_up(facts, end, F.broadcast(entities))
-        else:  # Spark's own choice would sort all the facts by name, twice
-            facts = look_up(
-                facts.repartition(partitions, end), end, entities.repartition(partitions, "name").hint("shuffle_hash")
-            )
-    return facts
+    return facts.mapInArrow(
+        look_up, ", ".join(f"{name} {'int' if name in PARTS else kind}" for name, kind in facts.dtypes)
+    )
 
 
 def _bucket(facts: DataFrame, partitions: int) -> DataFrame:
     """One row for each distinct fact, in buckets by relation."""
     bucketed = facts.withColumn("slice", F.shiftright("head", SLICE_BITS)).repartition(partitions, "relation", "slice")
     distinct = bucketed.groupBy("relation", "slice", "head", "tail").agg(*_merge_repeats(facts.columns))
-    return distinct.drop("slice").sortWithinPartitions("relation", "head", "tail")
+    # One number is sorted by radix, several times as fast as three columns.
+    return distinct.drop("slice").sortWithinPartitions(F.shiftleft(F.col("relation").cast("long"), 32) + F.col("head"))
 
 
 def _merge_repeats(columns: list[str]) -> list[Column]:

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglib.arrays import Flags, Floats, Ints
-from kglib.graph.index import Dictionary, Index
+from kglib.graph.index import Index
 from kglib.kgipsl.clauses import Clause, Kind
 from kglib.kgipsl.facts import Facts, asking_labels
 from kglib.kgipsl.grounding import derive_mined, derive_own, ground
@@ -155,17 +155,10 @@ class JointTask:
         return np.minimum([scale * thresholds.of(world.relation_name(number)) for number in numbers], 0.95)[places]
 
 
-def find_all(dictionary: Dictionary, names: pa.Array) -> Ints:
-    """The id of each name; `len(dictionary)` for an unknown one."""
-    encoded = names.dictionary_encode()
-    ids = np.array([dictionary.names.find(name) for name in encoded.dictionary.to_pylist()], np.int64)
-    return ids[encoded.indices.to_numpy()]
-
-
 def _facts_of(index: Index, batch: pa.RecordBatch) -> Facts:
     if ID_COLUMNS[0] in batch.schema.names:
         return Facts(*(batch[name].to_numpy() for name in ID_COLUMNS))
-    return Facts(*(find_all(index.relations if part == "relation" else index.entities, batch[part]) for part in PARTS))
+    return Facts(*(index.dictionary(part).find_all(batch[part]) for part in PARTS))
 
 
 def _backward(batch: pa.RecordBatch) -> Flags | None:

@@ -98,12 +98,7 @@ def answer_queries(
 
 def _unknown(spark: SparkSession, graph: GraphView, part: str, name: str) -> str:
     def describe(_: int) -> str:
-        index = graph.open()
-        return (
-            unknown_name(index.relations, name, part)
-            if part == "relation"
-            else unknown_name(index.entities, name, "entity")
-        )
+        return unknown_name(graph.open().dictionary(part), name, part if part == "relation" else "entity")
 
     return gather(spark, [[0]], describe)[0]
 

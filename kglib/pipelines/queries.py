@@ -25,7 +25,7 @@ def with_ids(named: DataFrame, graph: GraphView) -> DataFrame:
     def look_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         index = graph.open()
         for batch in batches:
-            ids = [_ids(index.relations if part == "relation" else index.entities, batch[part]) for part in PARTS]
+            ids = [_ids(index.dictionary(part), batch[part]) for part in PARTS]
             yield pa.record_batch(
                 [*batch.columns, *ids], names=[*batch.schema.names, *(f"{part}_id" for part in PARTS)]
             )
@@ -35,11 +35,11 @@ def with_ids(named: DataFrame, graph: GraphView) -> DataFrame:
 
 
 def _ids(dictionary: Dictionary, names: pa.Array) -> pa.Array:
-    encoded, ids = names.dictionary_encode(), []
-    for name in encoded.dictionary.to_pylist():
-        number, text = dictionary.names.find(name), name.encode()
-        ids.append(number if number < len(dictionary) else -1 - (zlib.crc32(text) << 30 ^ zlib.adler32(text)))
-    return pa.array(ids, pa.int64()).take(encoded.indices)
+    ids, absent = dictionary.find_all(names), names.is_null().to_numpy(zero_copy_only=False)
+    for row in np.flatnonzero((ids == len(dictionary)) & ~absent).tolist():
+        text = names[row].as_py().encode()
+        ids[row] = -1 - (zlib.crc32(text) << 30 ^ zlib.adler32(text))
+    return pa.array(ids, mask=absent)
 
 
 def both_directions(facts: DataFrame) -> DataFrame:

@@ -1,6 +1,6 @@
 """How well an entity suits a relation, judged by its other relations: the graph's implicit types."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,7 +78,7 @@ def role_of(graph: Graph, label: int, twin: int) -> Role:
 
 
 @inline_kernel
-def _log(value: float) -> float:
+def _log(value: Any) -> float:
     return np.log(np.float32(value))
 
 

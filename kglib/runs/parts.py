@@ -105,6 +105,11 @@ class StoredGraph:
         tables = (Files.of(self.folder / name, spark) if training or name != "held_out" else Files() for name in names)
         return GraphView(self.folder.name, tuple(tables))
 
+    def names_view(self, spark: SparkSession) -> GraphView:
+        """Only the dictionaries, which are written before the facts."""
+        entities, relations = (Files.of(self.folder / name, spark) for name in ("entities", "relations"))
+        return GraphView(self.folder.name, (entities, relations, Files()))
+
 
 @dataclass(frozen=True)
 class ModelView:

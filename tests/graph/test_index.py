@@ -1,4 +1,7 @@
+import random
+
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from kglib.errors import InputError
@@ -59,3 +62,15 @@ def test_names_are_found_in_byte_order_and_misspelt_ones_get_suggestions(tmp_pat
         assert index.entities.names[resolve(index.entities, name, "entity")] == name
     with pytest.raises(InputError, match=r"no entity 'tom adler'\. Did you mean 'Tom Alder'"):
         resolve(index.entities, "tom adler", "entity")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_many_names_are_found_as_a_dictionary_finds_them(tmp_path, seed):
+    draw = random.Random(seed)
+    words = ["".join(draw.choices("ab é😀", k=draw.randrange(1, 7))) for _ in range(3000)]
+    entities = index_of([(word, "r", word) for word in words[:1500]], tmp_path).entities
+    ids = {name: number for number, name in enumerate(sorted(set(words[:1500])))}
+    wanted = [*words, "", None]
+    assert entities.find_all(pa.array(wanted)[5:]).tolist() == [ids.get(word, len(ids)) for word in wanted[5:]]
+    assert entities.find_all(pa.array([], pa.string())).tolist() == []
+    assert entities.find_all(pa.array([None], pa.string())).tolist() == [len(ids)]

@@ -12,7 +12,6 @@ from tests.graphs import random_triples
 @pytest.mark.parametrize("large", [False, True])
 def test_the_stored_ids_spell_the_distinct_facts(spark, table, tmp_path, monkeypatch, large):
     if large:
-        monkeypatch.setattr(ingest, "BROADCAST_ENTITIES", 0)
         monkeypatch.setattr(ingest, "PARTITION_FACTS", 50)
     triples = [*random_triples(0, 60, 4, 200), ("Zoë", "a 'b'", "007"), ("😀", 'r"', "nan")]
     triples += triples[:9]
