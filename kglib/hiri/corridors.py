@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Floats, Ints
-from kglib.graph.adjacency import Graph, degrees_of, linking_groups, spaced
+from kglib.graph.adjacency import Graph, degrees_of, linking_groups, lower_bound, spaced
 from kglib.graph.slots import Slots, clear, find_place, forget, new_slots, place_of
 from kglib.hiri.settings import LONGEST_PATH, PathSettings
 from kglib.jit import inline_kernel, int64, kernel
@@ -21,6 +21,7 @@ LEAST_DIRECT_ANCHORS, DIRECT_COST = 50, 400
 PATH_COST = 12  # a path that closes is aggregated, which costs about as much as this many join rows
 EDGE_COST = 120  # an edge that is new to the corridor is shuffled and broadcast
 SHARED_EDGES = 4_000_000  # in a graph well below this size, the relations' corridors mostly share their edges
+MOST_BEGINNINGS = 4096  # if the least anchors' paths begin in more ways, no type of their length recurs
 MOST_EDGES = 1 << 20  # in one relation's corridor
 
 
@@ -34,6 +35,7 @@ class Search(NamedTuple):
     goal: Slots  # the capped neighbours of the anchor's tail
     met: Ints  # whether a path has met each of them
     found: Slots  # the edges on paths
+    beginnings: Slots  # the paths' labels but the last
 
 
 @inline_kernel
@@ -50,6 +52,12 @@ def capped_edges(graph: Graph, entity: int, group_cap: int, edges: Ints) -> int:
             edges[count] = spaced(first, last, taken, nth)
             count += 1
     return count
+
+
+@inline_kernel
+def _label_of(graph: Graph, entity: int, edge: int) -> int:
+    after = lower_bound(graph.group_start, graph.entity_start[entity], graph.entity_start[entity + 1], edge + 1)
+    return graph.group_label[after - 1]
 
 
 @inline_kernel
@@ -79,8 +87,12 @@ def _search(graph: Graph, search: Search, head: int, tail: int, length: int, gro
         if place >= 0:
             work += PATH_COST
             search.met[place] = 1
+            beginning = 0
             for step in range(depth + 1):
-                place_of(search.found, search.edges[step, search.cursors[step] - 1])
+                edge = search.edges[step, search.cursors[step] - 1]
+                place_of(search.found, edge)
+                beginning = beginning * 1_000_003 + _label_of(graph, search.entities[step], edge)
+            place_of(search.beginnings, beginning)
     return work
 
 
@@ -101,11 +113,17 @@ def _join_ends(graph: Graph, search: Search, head: int, tail: int, length: int, 
 
 @kernel
 def _cover(graph: Graph, search: Search, anchors: Ints, length: int, group_cap: int, budget: int) -> int:
-    """Join the ends of anchors (int64 [anchors, 2]) until the budget is spent; returns how many that took."""
+    """Join the ends of anchors (int64 [anchors, 2]) until the budget is spent; returns how many that took.
+
+    That is none where the paths are too varied to be worth counting, as among pairs that have hundreds of links.
+    """
     edge_cost = EDGE_COST * min(1.0, len(graph.neighbour) / SHARED_EDGES) ** 2
     known, work = search.found.used[0], 0
     long = length > ALWAYS_SEARCHED
+    clear(search.beginnings)
     for number in range(len(anchors)):
+        if number <= LEAST_ANCHORS and search.beginnings.used[0] == MOST_BEGINNINGS:
+            return 0
         spent = work + edge_cost * (search.found.used[0] - known)
         if spent > budget and (long or number >= LEAST_ANCHORS):
             return number
@@ -118,6 +136,11 @@ def _cover(graph: Graph, search: Search, anchors: Ints, length: int, group_cap: 
 def direct_edges(graph: Graph, anchors: Ints) -> Ints:
     """The edges from each anchor's tail to its head."""
     return linking_groups(graph, anchors[:, 1].copy(), anchors[:, 0].copy())[:, 1].copy()
+
+
+def _direct_anchors(graph: Graph, anchors: Ints, budget: int) -> int:
+    links = len(direct_edges(graph, anchors[:LEAST_DIRECT_ANCHORS])) / LEAST_DIRECT_ANCHORS
+    return min(len(anchors), max(LEAST_DIRECT_ANCHORS, int(budget / max(DIRECT_COST, PATH_COST * links))))
 
 
 def describe_edges(graph: Graph, edges: Ints) -> tuple[Ints, Ints, Ints, Floats]:
@@ -138,20 +161,21 @@ def new_search(settings: PathSettings) -> Search:
     edges = np.zeros((LONGEST_PATH, settings.entity_cap), np.int64)
     counts, cursors, entities = (np.zeros(LONGEST_PATH, np.int64) for _ in range(3))
     goal = new_slots(1 << settings.entity_cap.bit_length())
-    return Search(edges, counts, cursors, entities, goal, np.zeros(len(goal.keys), np.int64), new_slots(MOST_EDGES))
+    met = np.zeros(len(goal.keys), np.int64)
+    return Search(edges, counts, cursors, entities, goal, met, new_slots(MOST_EDGES), new_slots(MOST_BEGINNINGS))
 
 
 def cut_corridor(graph: Graph, search: Search, anchors: Ints, budget: int, settings: PathSettings) -> tuple[Ints, Ints]:
     """The corridor's edges, and for each length from 1 on, how many of the first anchors the budget covered."""
     forget(search.found)
     covered = np.zeros(LONGEST_PATH, np.int64)
-    covered[0] = min(len(anchors), max(LEAST_DIRECT_ANCHORS, budget // DIRECT_COST))
+    covered[0] = _direct_anchors(graph, anchors, budget)
     for length in range(2, settings.max_length + 1):
         kept = search.found.used[0]
         count = _cover(
             graph, search, anchors, length, settings.group_cap, budget if length > ALWAYS_SEARCHED else budget // 2
         )
-        if length > ALWAYS_SEARCHED and count < LEAST_LONG_ANCHORS:
+        if count < (LEAST_LONG_ANCHORS if length > ALWAYS_SEARCHED else 1):
             return search.found.keys[:kept].copy(), covered
         covered[length - 1] = count
     return search.found.keys[: search.found.used[0]].copy(), covered

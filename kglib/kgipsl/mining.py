@@ -5,12 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from kglib.arrays import Ints
-from kglib.graph.adjacency import Graph
+from kglib.graph.adjacency import Graph, linking_groups
 from kglib.graph.index import Index
 from kglib.graph.sampling import sample_edges
-from kglib.graph.statistics import linking_groups
 from kglib.hiri.trie import END, lengths
-from kglib.kgipsl.facts import spread
+from kglib.jit import kernel
 from kglib.kgipsl.program import MinedRule, Step
 from kglib.ranking.relations import MISSING, UNSEEN_PAIRS, RelationModel
 
@@ -58,13 +57,16 @@ def link_rules(index: Index, relation: int, seed: int) -> Iterator[MinedRule]:
             yield MinedRule("exclusion", _step(index, other), body, count, count, weight=CONSTRAINT_WEIGHT)
 
 
+@kernel
 def _chances(graph: Graph, heads: Ints, tails: Ints) -> Ints:
     """For each label, the pairs whose head has it and whose tail has its opposite."""
-    keys = []
-    for backward, ends in enumerate((heads, tails)):
-        pairs, groups = spread(graph.entity_start[ends], graph.entity_start[ends + 1])
-        keys.append(pairs * graph.labels + (graph.group_label[groups] ^ backward))
-    return np.bincount(np.intersect1d(keys[0], keys[1], assume_unique=True) % graph.labels, minlength=graph.labels)
+    chances, last_pair = np.zeros(len(graph.member_start) - 1, np.int64), np.full(len(graph.member_start) - 1, -1)
+    for pair in range(len(heads)):
+        for group in range(graph.entity_start[tails[pair]], graph.entity_start[tails[pair] + 1]):
+            last_pair[graph.group_label[group] ^ 1] = pair
+        for group in range(graph.entity_start[heads[pair]], graph.entity_start[heads[pair] + 1]):
+            chances[graph.group_label[group]] += last_pair[graph.group_label[group]] == pair
+    return chances
 
 
 def path_rules(index: Index, label: int, model: RelationModel, count: int) -> Iterator[MinedRule]:

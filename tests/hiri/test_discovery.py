@@ -49,3 +49,10 @@ def test_motifs_find_what_brute_force_finds(spark, tmp_path, triples, longest, f
     paths = discovered_paths(corridors, settings, 2, locate(tmp_path / "corridors")).collect()
     found = {(row.label, tuple(row[step] for step in STEPS if row[step] != END)): row.support for row in paths}
     assert found == brute_force(matrices_of(index, triples), longest, forward_only)
+
+
+@pytest.mark.parametrize(("relations", "longest"), [(2, 3), (200, 2)])
+def test_a_length_whose_types_never_recur_is_left_out(tmp_path, relations, longest):
+    index, settings = index_of(random_triples(0, 40, relations, 20_000), tmp_path), PathSettings(max_length=3)
+    rows = pa.Table.from_batches(corridor_edges(index, {0: 10**6}, settings, 0))
+    assert rows["length"].to_numpy().max() == longest

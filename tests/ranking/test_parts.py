@@ -107,3 +107,13 @@ def test_alignment_finds_how_far_some_queries_are_underrated():
     moved, shift = calibration.align(np.array([held_out, absent]), pooled, 0.02)
     assert shift == pytest.approx(0.6)
     assert moved.sum() == pytest.approx(held_out.sum() + absent.sum())
+
+
+def test_a_stored_target_does_not_count_towards_its_own_popularity(tmp_path):
+    triples = random_triples(1)
+    index = index_of(triples, tmp_path)
+    matrix, popularity = matrices_of(index, triples)[0], Popularity(index.graph, 0)
+    for entity, target in zip(*np.nonzero(matrix), strict=True):
+        rivals, own = matrix.sum(axis=0)[~matrix[entity]], matrix[:, target].sum() - 1
+        expected = 1 + (rivals > own).sum() + (rivals == own).sum() / 2
+        assert popularity.ranks(int(entity), np.array([target]), np.array([target])) == [expected]
