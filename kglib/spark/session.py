@@ -26,7 +26,7 @@ def start_session(name: str, overrides: Mapping[str, str] | None = None) -> Spar
         complete(options, name)
         if python := options.get("spark.pyspark.python"):
             os.environ["PYSPARK_PYTHON"] = python  # a driver that starts its own JVM reads only the variable
-        SparkContext(gateway=start_jvm(options))
+        SparkContext(gateway=start_jvm(options, name))
     spark = SparkSession.builder.getOrCreate()
     # A plain `spark-submit jobs/JOB.py` has seen no profile.
     given = dict(spark.sparkContext.getConf().getAll())
