@@ -28,7 +28,7 @@ from kglib.kgipsl.program import MinedRule
 from kglib.kgipsl.weights import weights_of
 from kglib.kgipsl.world import World
 from kglib.pipelines.joint import read_program
-from kglib.pipelines.joint_tasks import JointTask, Purpose, find_all
+from kglib.pipelines.joint_tasks import JointTask, Purpose
 from kglib.pipelines.prediction import fill_gaps
 from kglib.runs.settings import load_settings
 from kglib.spark.progress import recording_stages
@@ -61,10 +61,7 @@ def reciprocal_ranks(listed: pd.DataFrame, test: pd.DataFrame) -> float:
 
 def ground_rule_count(task: JointTask, found: pa.Table) -> int:
     index, settings, sample = task.model.graph.open(), task.settings, None
-    dictionaries = index.entities, index.relations, index.entities
-    facts = Facts(
-        *(find_all(names, found[part].combine_chunks()) for names, part in zip(dictionaries, PARTS, strict=True))
-    )
+    facts = Facts(*(index.dictionary(part).find_all(found[part].combine_chunks()) for part in PARTS))
     if settings.joint.sampling.enabled:
         seeds = np.append(facts.heads, facts.tails)
         sample = both_ways(index.graph, sample_around(weights_of(index), seeds, settings.joint.sampling, settings.seed))

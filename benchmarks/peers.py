@@ -63,7 +63,8 @@ def main(work, data, jar, python, seconds, conf):
         [name, f"{theirs:.0f} s", f"{ours:.0f} s", f"{theirs / ours:.1f}"] for name, (theirs, ours) in times.items()
     ]
     rows.append(["MRR", f"{peer_mrr:.3f}", f"{metrics['mrr']:.3f}", ""])
-    rows.append(["peak memory", f"{peer.peak_gb:.1f} GB", f"{max(training.peak_gb, evaluation.peak_gb):.1f} GB", ""])
+    theirs, *ours = (measured.peak().memory_gb for measured in (peer, training, evaluation))
+    rows.append(["peak memory", f"{theirs:.1f} GB", f"{max(ours):.1f} GB", ""])
     print_table([data.name, "AnyBURL and PyClause", f"kglib, {conf}", "ratio"], rows)
 
 

@@ -8,45 +8,19 @@
 
 import json
 import re
-import subprocess
-import sys
-import time
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
-import psutil
 
+from benchmarks.measuring import Measured, kglib, measure, print_table
 from benchmarks.psl_models import PUBLIC, public_model, transitivity_model
 
 DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
-def measure(command: list[Any], log: Path, solving: tuple[str, str], limit: float) -> dict[str, Any]:
-    """Wall time, CPU time and peak resident memory of a process with its children.
-
-    `solving` has the patterns that its log shows when the solve begins and ends.
-    """
-    started, peak, used, marks = time.perf_counter(), 0, {}, []
-    with log.open("w") as output:
-        process = psutil.Popen(list(map(str, command)), stdout=output, stderr=subprocess.STDOUT)
-        while process.poll() is None and time.perf_counter() - started < limit:
-            with suppress(psutil.NoSuchProcess):
-                family = [process, *process.children(recursive=True)]
-                used |= {member.pid: sum(member.cpu_times()[:2]) for member in family}
-                peak = max(peak, sum(member.memory_info().rss for member in family))
-            while len(marks) < 2 and re.search(solving[len(marks)], log.read_text(), re.M):
-                marks.append(sum(used.values()))
-            time.sleep(0.1)
-        seconds, finished = time.perf_counter() - started, process.poll() is not None
-        for member in [] if finished else [*process.children(recursive=True), process]:
-            member.kill()
-    if finished and process.returncode:
-        raise click.ClickException(f"The run failed; see {log}.")
-    cpu = sum(used.values())
-    began, ended, *_ = [*marks, cpu, cpu]
-    return {"seconds": seconds, "cpu": cpu, "solve_cpu": ended - began, "gigabytes": peak / 1e9, "finished": finished}
+def figures_of(measured: Measured) -> dict[str, Any]:
+    return {"seconds": measured.seconds, "gigabytes": measured.peak().memory_gb, "finished": measured.finished}
 
 
 def run_reference(model: Path, folder: Path, jar: Path, limit: float) -> dict[str, Any]:
@@ -55,23 +29,21 @@ def run_reference(model: Path, folder: Path, jar: Path, limit: float) -> dict[st
     document = json.loads(model.read_text())
     copy = model.with_name("reference.json")
     copy.write_text(json.dumps(document | {"options": document.get("options", {}) | options}))
-    solving = ("Performing optimization", "Final Objective")
-    figures = measure(["java", "-jar", jar, copy], folder / "reference.log", solving, limit)
-    log = (folder / "reference.log").read_text()
-    began, ended = (re.search(rf"^(\d+) .*{event}", log, re.M) for event in solving)
+    measured = measure("java", "-jar", jar, copy, log=folder / "reference.log", limit=limit)
+    figures, events = figures_of(measured), ("Performing optimization", "Final Objective")
+    began, ended = (re.search(rf"^(\d+) .*{event}", measured.output, re.M) for event in events)
     if began:
-        figures["solve"] = (int(ended[1]) / 1000 if ended else figures["seconds"] - 1) - int(began[1]) / 1000
+        figures["solve"] = (int(ended[1]) / 1000 if ended else measured.seconds - 1) - int(began[1]) / 1000
     return figures
 
 
 def run_kglib(model: Path, folder: Path, overrides: tuple[str, ...], limit: float) -> dict[str, Any]:
-    command = [sys.executable, "-m", "kglib", "psl", model, "--out", folder / "kglib"]
-    command += [f"--set={override}" for override in overrides]
-    figures = measure(command, folder / "kglib.log", (r"ground +[\d.]+ s", r"solve +[\d.]+ s"), limit)
-    if not figures["finished"]:
-        return figures
+    settings = (f"--set={override}" for override in overrides)
+    measured = kglib("psl", model, "--out", folder / "kglib", *settings, log=folder / "kglib.log", limit=limit)
+    if not measured.finished:
+        return figures_of(measured)
     report = json.loads((folder / "kglib" / "report.json").read_text())
-    return figures | {"solve": report["stages"]["solve"], "report": report}
+    return figures_of(measured) | {"solve": report["stages"]["solve"], "report": report}
 
 
 @click.group()
@@ -104,8 +76,7 @@ def table(root: Path) -> None:
     from kglib.psl import PslSettings
     from kglib.spark.session import start_session
 
-    print("| model | ground rules | program | objective | worst violation | solve s | its CPU | all s | its CPU | GB |")
-    print("| --- " * 10 + "|")
+    rows = []
     with start_session("psl benchmark") as spark:
         for path in sorted(root.glob("*/figures.json")):
             folder, results = path.parent, json.loads(path.read_text())
@@ -117,9 +88,10 @@ def table(root: Path) -> None:
                         spark, results["model"], folder / "scored", unmoved, start=folder / program
                     ).report
                 quality = [f"{report['objective']:.8g}", f"{report['violation']:.1e}"] if report else ["stopped", ""]
-                cost = [f"{mark}{own.get(key, 0):.1f}" for key in ("solve", "solve_cpu", "seconds", "cpu", "gigabytes")]
+                cost = [f"{mark}{own.get(key, 0):.1f}" for key in ("solve", "seconds", "gigabytes")]
                 size = f"{report['ground_rules']:,}" if report else ""
-                print("| " + " | ".join([folder.name, size, program, *quality, *cost]) + " |", flush=True)
+                rows.append([folder.name, size, program, *quality, *cost])
+    print_table(["model", "ground rules", "program", "objective", "worst violation", "solve, s", "all, s", "GB"], rows)
 
 
 if __name__ == "__main__":

@@ -4,70 +4,86 @@ python -m benchmarks.scale WORK 1000000 10000000 100000000
 """
 
 import json
+import math
+import tempfile
 import time
 from pathlib import Path
 
 import click
 import numpy as np
-import pandas as pd
 
+from benchmarks.events import Effort, logged
 from benchmarks.generator import generate
-from benchmarks.measuring import kglib, print_table
-from kglib.pipelines.asking import index_cache
+from benchmarks.measuring import print_table
+from kglib.ranking.gaps import asking_label, plausible_entities
 from kglib.ranking.verdicts import Judge
 from kglib.runs.folder import Run
 from kglib.storage import locate
 
-TIMED_RELATIONS, TIMED_QUERIES = 10, 300
+TIMED_RELATIONS = [4 * family + kind for family in (0, 2, 10, 50) for kind in range(4)]
+TIMED_QUERIES = 400
 
 
 def query_times(folder):
-    """CPU milliseconds for a gap query with its evidence, and for a query from the largest hub."""
+    """CPU milliseconds for a gap query with its evidence, and for the slowest query from a relation's largest hub.
+
+    A first round of other queries maps the index's pages, as the start of a night does.
+    """
     run = Run.open(locate(folder))
     view = run.model.view(None, run.graph.view(None), run.settings())
-    scorer, random = view.open(index_cache(view.graph.name)), np.random.default_rng(0)
-    graph, usual, hubs = scorer.index.graph, [], []
+    with tempfile.TemporaryDirectory() as unpacked:
+        scorer = view.open(Path(unpacked))
+        index, graph = scorer.index, scorer.index.graph
 
-    def milliseconds(label, entities):
-        judge = Judge(scorer.of(label))
-        judge.best(entities[0], 10, 0.1)
-        started = time.process_time()
-        for entity in entities:
-            judge.best(entity, 10, 0.1)
-        return 1000 * (time.process_time() - started) / len(entities)
+        def milliseconds(label, entities):
+            judge, started = Judge(scorer.of(label)), time.process_time()
+            for entity in entities:
+                judge.best(entity, 10, 0.1)
+            return 1000 * (time.process_time() - started) / len(entities)
 
-    for name in (f"r{number}" for number in range(TIMED_RELATIONS)):
-        label = 2 * scorer.index.relations.names.find(name)
-        usual.append(milliseconds(label, random.choice(graph.members(label), TIMED_QUERIES).tolist()))
-        hubs.append(milliseconds(label + 1, [int(graph.members(label + 1)[graph.degrees(label + 1).argmax()])] * 10))
-    return np.mean(usual), max(hubs)
+        relations = [index.relations.names.find(f"r{number}") for number in TIMED_RELATIONS]
+        labels = [asking_label(graph, relation) for relation in relations]
+        gaps = {label: plausible_entities(index, scorer.of(label).explorer.role, TIMED_QUERIES) for label in labels}
+        _, usual = ([milliseconds(label, gaps[label][half::2].tolist()) for label in labels] for half in (0, 1))
+        hubs = {label ^ 1: int(graph.members(label ^ 1)[graph.degrees(label ^ 1).argmax()]) for label in labels}
+        return np.mean(usual), max(milliseconds(label, [hub] * 5) for label, hub in hubs.items())
+
+
+def print_stages(night, efforts):
+    rows, end = [], 0
+    for name, seconds in night.stages.items():
+        effort = efforts.get(name, Effort())
+        start, end = min(effort.times, default=end), max(effort.times, default=end + seconds)
+        peak, skew = night.peak(start, end), effort.busiest()[1] if effort.times else math.nan
+        sizes = peak.memory_gb, effort.shuffled_gb, peak.disk_gb, effort.to_driver_mb, skew
+        rows.append([name, f"{seconds:.1f}", *(f"{size:.1f}" for size in sizes)])
+    header = ["stage", "s", "memory, GB", "shuffled, GB", "disk, GB", "to the driver, MB", "longest task over median"]
+    print_table(header, rows)
 
 
 @click.command(help=__doc__)
 @click.argument("work", type=Path)
 @click.argument("sizes", nargs=-1, type=int)
 def main(work, sizes):
-    columns = {}
     for facts in sizes:
         data, store = work / f"graph-{facts}", work / f"store-{facts}"
         if not data.exists():
             generate(facts, data)
-        night = kglib("nightly", "--dump", data / "train", "--store", store, log=work / f"nightly-{facts}.log")
-        run = store / "runs" / Path((store / "CURRENT").read_text().strip()).name
-        stages = dict.fromkeys(line.split("  ")[0] for line in night.output.splitlines() if line.endswith(" s"))
-        usual, hub = query_times(run)
-        columns[f"{facts:,} facts"] = {
-            **{f"{name}, s": round(night.stage(name)) for name in stages},
-            "all, s": round(night.seconds),
-            "peak memory, GB": round(night.peak_gb, 1),
-            "the driver's Python, GB": round(night.driver_gb, 2),
-            "store, GB": round(sum(file.stat().st_size for file in store.rglob("*")) / 1e9, 2),
-            "validation MRR": json.loads(next(run.glob("model-*/summary.json")).read_text())["valid"]["mrr"],
-            "gap query, ms": round(usual, 2),
-            "hub query, ms": round(hub, 1),
+        night, efforts = logged("nightly", "--dump", data / "train", "--store", store, log=work / f"{facts}.log")
+        print_stages(night, efforts)
+        run, peak = store / "runs" / Path((store / "CURRENT").read_text().strip()).name, night.peak()
+        valid = json.loads(next(run.glob("model-*/summary.json")).read_text())["valid"]
+        figures = {
+            "all, s": night.seconds,
+            "memory, GB": peak.memory_gb,
+            "the driver's Python, GB": peak.driver_gb,
+            "disk, GB": peak.disk_gb,
+            "store, GB": sum(file.stat().st_size for file in store.rglob("*")) / 1e9,
+            "validation MRR": valid["mrr"],
+            "popularity's MRR": valid["popularity"]["mrr"],
+            **dict(zip(("gap query, ms", "hub query, ms"), query_times(run), strict=True)),
         }
-        table = pd.DataFrame(columns)
-        print_table(["", *table.columns], table.reset_index().to_numpy().tolist())
+        print_table([f"{facts:,} facts", ""], [[name, f"{figure:.4g}"] for name, figure in figures.items()])
 
 
 if __name__ == "__main__":

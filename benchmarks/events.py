@@ -1,0 +1,60 @@
+"""Runs a job with Spark's event log on, and sums up what each of its stages made Spark do."""
+
+import json
+import shutil
+import statistics
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks.measuring import kglib
+
+
+@dataclass
+class Effort:
+    jobs: int = 0
+    times: list[float] = field(default_factory=list)  # when each task began and ended
+    tasks: dict[int, list[tuple[float, float]]] = field(default_factory=lambda: defaultdict(list))  # by Spark stage
+    shuffles: set[int] = field(default_factory=set)
+    shuffled_gb: float = 0
+    to_driver_mb: float = 0
+
+    def add(self, event):
+        info, metrics = event["Task Info"], event["Task Metrics"]
+        span = info["Launch Time"] / 1000, info["Finish Time"] / 1000
+        self.times += span
+        self.tasks[event["Stage ID"]].append(span)
+        self.shuffled_gb += metrics["Shuffle Write Metrics"]["Shuffle Bytes Written"] / 1e9
+        self.to_driver_mb += metrics["Result Size"] / 1e6
+        if event["Task Type"] == "ShuffleMapTask":
+            self.shuffles.add(event["Stage ID"])
+
+    def busiest(self):
+        """Of the Spark stage with the most work: its seconds, and its longest task over the median one."""
+        spans = max(self.tasks.values(), key=lambda spans: sum(end - start for start, end in spans))
+        (starts, ends), taken = zip(*spans, strict=True), [end - start for start, end in spans]
+        return max(ends) - min(starts), max(taken) / statistics.median(taken)
+
+
+def read_efforts(file):
+    """By the name of kglib's stage."""
+    efforts, names = defaultdict(Effort), {}
+    for event in map(json.loads, file.open()):
+        if event["Event"] == "SparkListenerJobStart":
+            name = event["Properties"].get("spark.job.description", "").removeprefix("kglib: ")
+            efforts[name].jobs += 1
+            names |= dict.fromkeys(event["Stage IDs"], name)
+        elif event["Event"] == "SparkListenerTaskEnd" and "Task Metrics" in event:
+            efforts[names[event["Stage ID"]]].add(event)
+    return dict(efforts)
+
+
+def logged(*arguments, log):
+    """The job's measurements, and its stages' efforts."""
+    folder = Path(log).resolve().with_suffix(".events")
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    options = {"enabled": "true", "dir": folder.as_uri(), "compress": "false", "rolling.enabled": "false"}
+    spark = [word for key, value in options.items() for word in ("--conf", f"spark.eventLog.{key}={value}")]
+    measured = kglib(*arguments, log=log, spark=spark)
+    return measured, read_efforts(next(folder.glob("[!.]*")))
