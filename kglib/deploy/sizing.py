@@ -1,19 +1,20 @@
-"""What a graph of a given size needs. The rates are rough: degrees and the number of relations matter too."""
+"""What a graph of a given size needs. The rates fit `benchmarks.scale`, whose graphs have Freebase's shape."""
 
 import math
 from dataclasses import dataclass
 
 GIB = 2**30
 
-INDEX_BYTES_PER_FACT = 25
-NAME_BYTES_PER_FACT = 10
+INDEX_BYTES_PER_FACT = 41
+NAME_BYTES_PER_FACT = 11
 WORKER_BYTES = GIB * 3 // 4  # one Python worker, without the mapped index
 HEAP_BYTES_PER_CORE = GIB
-SHUFFLE_BYTES_PER_FACT = 150
-RUN_BYTES_PER_FACT = 80
-FIXED_SECONDS = 60
-BUDGETED_CORE_SECONDS = 600  # training and gap queries, whose budgets do not grow with the graph
-CORE_SECONDS_PER_MILLION_FACTS = 60
+SHUFFLE_BYTES_PER_FACT = 20
+RUN_BYTES_PER_FACT = 8
+FIXED_SECONDS = 75
+SECONDS_PER_MILLION_FACTS = 0.8  # each host unpacks the index on one core
+BUDGETED_CORE_SECONDS = 500  # training and gap queries, whose budgets do not grow with the graph
+CORE_SECONDS_PER_MILLION_FACTS = 8.3
 
 
 @dataclass(frozen=True)
@@ -32,14 +33,15 @@ class Estimate:
 
 def estimate(facts: int, cores: int, cores_per_executor: int, hosts: int) -> Estimate:
     index = facts * (INDEX_BYTES_PER_FACT + NAME_BYTES_PER_FACT)
+    shared_seconds = BUDGETED_CORE_SECONDS + facts / 1e6 * CORE_SECONDS_PER_MILLION_FACTS
     return Estimate(
         index=index,
         executor_heap=cores_per_executor * HEAP_BYTES_PER_CORE,
         executor_overhead=index + cores_per_executor * WORKER_BYTES,
-        # The index lies there twice: as it was shipped, and unpacked.
-        host_disk=2 * index + facts * SHUFFLE_BYTES_PER_FACT // hosts,
+        # The facts lie there as they were shipped, and unpacked both with and without the held-out ones.
+        host_disk=index + facts * (RUN_BYTES_PER_FACT + INDEX_BYTES_PER_FACT) + facts * SHUFFLE_BYTES_PER_FACT // hosts,
         run_folder=facts * RUN_BYTES_PER_FACT,
-        seconds=FIXED_SECONDS + (BUDGETED_CORE_SECONDS + facts / 1e6 * CORE_SECONDS_PER_MILLION_FACTS) / cores,
+        seconds=FIXED_SECONDS + facts / 1e6 * SECONDS_PER_MILLION_FACTS + shared_seconds / cores,
     )
 
 
