@@ -17,7 +17,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from benchmarks.kgipsl_data import PARTS, Split, among, claims_of, planted, split_of
+from benchmarks.splits import PARTS, Split, among, claims_of, planted, split_of
 from kglib import Completer, Model
 from kglib.cli.options import job_session, settings_options
 from kglib.evaluation.classification import average_precision, roc_area

@@ -9,10 +9,10 @@ import os
 from pathlib import Path
 
 import click
-import pandas as pd
 
 from benchmarks.measuring import measure, print_table, split_file
 from benchmarks.quality import train_and_evaluate
+from benchmarks.splits import read
 
 
 def learn_rules(folder, jar, seconds):
@@ -48,7 +48,7 @@ def main(work, data, jar, python, seconds, conf):
     folder = work.resolve() / f"{data.name}-anyburl"
     folder.mkdir(parents=True, exist_ok=True)
     for split in ("train", "valid", "test"):
-        facts = pd.read_csv(split_file(data, split), sep="\t", header=None, dtype=str, keep_default_na=False, quoting=3)
+        facts = read(split_file(data, split))
         facts.to_csv(folder / f"{split}.txt", sep="\t", header=False, index=False, quoting=3)
     rules, script = learn_rules(folder, jar, seconds), Path(__file__).with_name("anyburl_ranking.py")
     peer = measure(python, script, folder, rules, os.cpu_count(), log=folder / "rank.log")

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measuring import kglib, print_table, split_file
+from benchmarks.splits import among, read
 
 METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 ABLATIONS = {
@@ -18,7 +19,6 @@ ABLATIONS = {
     "no rules with constants": ["ranker.constants=false"],
     "paths of up to 3 steps": ["paths.max_length=3"],
 }
-PARTS = ["head", "relation", "tail"]
 
 
 def train_and_evaluate(data, run, options=()):
@@ -31,13 +31,13 @@ def train_and_evaluate(data, run, options=()):
 
 def calibration_error(data, run):
     """Gap predictions of probability 0.1 or more, judged by the test facts, which nothing before has seen."""
-    hidden = pd.read_csv(split_file(data, "test"), sep="\t", names=PARTS, dtype=str, keep_default_na=False, quoting=3)
+    hidden = read(split_file(data, "test"))
     stored = json.loads(next(run.glob("graph-*/graph.json")).read_text())["facts"]
     # Only the test facts can count as true here, so they are all that the model should take to be missing.
     share = f"calibration.missing_share={len(hidden) / stored}"
     predicting = kglib("predict", "--run", run, "--out", f"{run}.gaps", "--set", share, log=f"{run}.predict.log")
     gaps = pd.read_parquet(f"{run}.gaps").query("probability >= 0.1")
-    true = gaps.merge(hidden.drop_duplicates(), on=PARTS, how="left", indicator=True)["_merge"].eq("both").to_numpy()
+    true = among(gaps, hidden)
     bins = np.minimum(gaps.probability * 10, 9).astype(int)
     return len(gaps), np.abs(np.bincount(bins, gaps.probability - true)).sum() / len(gaps), predicting
 
@@ -54,7 +54,8 @@ def main(work, data_sets, conf, ablation, calibration):
     for data in data_sets:
         for number, (name, changes) in enumerate({conf: [], **(ABLATIONS if ablation else {})}.items()):
             run = work / f"{data.name}-{conf}{number or ''}"
-            options = ["--conf", conf, *(f"--set={change}" for change in changes)]
+            quicker = ["joint.enabled=false"] if changes else []  # the joint stage changes no rank
+            options = ["--conf", conf, *(f"--set={change}" for change in changes + quicker)]
             metrics, training, ranking = train_and_evaluate(data, run, options)
             figures = (f"{figure:.3f}" for figure in (*map(metrics.get, METRICS), metrics["popularity"]["mrr"]))
             rows.append([data.name, name, *figures, training, ranking])

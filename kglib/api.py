@@ -17,6 +17,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from kglib.errors import OutputError
+from kglib.graph import PARTS
 from kglib.graph.readers.sources import Source, read_triples
 from kglib.pipelines import joint_protocol, judging, prediction
 from kglib.pipelines.asking import Answer
@@ -26,7 +27,6 @@ from kglib.pipelines.joint import PROGRAM_TEXT, JointStage, checked_rules, read_
 from kglib.pipelines.joint_importance import Informant, RankedFact
 from kglib.pipelines.joint_learning import NEGATIVES, read_negatives
 from kglib.pipelines.joint_tasks import Purpose
-from kglib.pipelines.queries import PARTS
 from kglib.pipelines.rule_listing import list_rules
 from kglib.pipelines.training import train
 from kglib.runs.copying import copy_folder

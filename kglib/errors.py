@@ -22,6 +22,10 @@ class InputError(KglibError):
     exit_code = 4
 
 
+class EmptyInputError(InputError):
+    """An input without any row, which only some callers can accept."""
+
+
 class OutputError(KglibError):
     """A destination that cannot be written, or that holds someone else's files."""
 

@@ -12,12 +12,11 @@ import pyarrow.parquet as pq
 from filelock import FileLock
 
 from kglib.arrays import Ints
+from kglib.graph import PARTS
 from kglib.graph.adjacency import Graph
 from kglib.graph.building import FactArrays, append_array, build_graph, map_array, map_graph
 from kglib.graph.name_table import find_names, write_name_table
 from kglib.graph.names import Texts, append_texts
-
-FACT_COLUMNS = ["head", "relation", "tail"]
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ def batches_of(files: Sequence[str], columns: list[str]) -> Iterator[pa.RecordBa
 
 
 def _facts(files: Sequence[str]) -> Iterator[FactArrays]:
-    for batch in batches_of(files, FACT_COLUMNS):
+    for batch in batches_of(files, list(PARTS)):
         yield batch["head"].to_numpy(), batch["relation"].to_numpy(), batch["tail"].to_numpy()
 
 

@@ -187,11 +187,6 @@ def walk_paths(graph: Graph, walk: Walk, query: Query, trie: Trie, frontier: int
         walk.node_start[node + 1] = walk.arrivals.used[0]
 
 
-def path_arrivals(walk: Walk, trie: Trie, path: int) -> slice:
-    node = trie.path_node[path]
-    return slice(walk.node_start[node], walk.node_start[node + 1])
-
-
 def trace(walk: Walk, arrival: int) -> list[int]:
     """The entities along one actual path to an arrival, from the query's entity on."""
     arrivals = [arrival]

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from kglib.arrays import Floats, Ints
+from kglib.graph import PARTS
 from kglib.graph.adjacency import ANY
 from kglib.graph.building import append_array, map_array
-from kglib.graph.index import FACT_COLUMNS, Index, batches_of, unpack_once
+from kglib.graph.index import Index, batches_of, unpack_once
 from kglib.kgipsl.facts import Facts, distinct_rows, edge_origins, edge_positions, edge_ranges
 
 GIVEN = ("mentions", "confidence")
@@ -68,8 +69,8 @@ class Weights:
         def unpack(target: Path) -> None:
             for name in (name for name in GIVEN if any(_varies(file, name) for file in files)):
                 values = np.memmap(target / name, np.float32, "w+", shape=max(len(self.graph.neighbour), 1))
-                for batch in batches_of(files, [*FACT_COLUMNS, name]):
-                    heads, relations, tails, given = (batch[part].to_numpy() for part in (*FACT_COLUMNS, name))
+                for batch in batches_of(files, [*PARTS, name]):
+                    heads, relations, tails, given = (batch[part].to_numpy() for part in (*PARTS, name))
                     for ends in ((heads, 2 * relations, tails), (tails, 2 * relations + 1, heads)):
                         edges = edge_positions(self.graph, *ends)
                         values[edges[edges >= 0]] = given[edges >= 0]

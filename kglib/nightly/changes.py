@@ -1,37 +1,32 @@
 """Applies the reject list to predictions, and compares two nights' predictions. Both go by names, never by ids."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from kglib.arrays import run_starts
-from kglib.errors import InputError
-from kglib.graph.adjacency import find_edges
+from kglib.errors import EmptyInputError
+from kglib.graph import PARTS
 from kglib.graph.readers.settings import InputSettings
 from kglib.graph.readers.sources import Source, read_triples
-from kglib.pipelines.queries import PARTS, with_ids
+from kglib.kgipsl.facts import edge_positions
+from kglib.pipelines.queries import with_ids
 from kglib.runs.parts import GraphView, StoredGraph
 from kglib.storage import Location
 
 KINDS = ("confirmed", "new", "changed", "dropped", "rejected")
 FACT_SCHEMA = "head string, relation string, tail string"
-NO_ROWS = re.compile(r" (is empty|holds no facts \(lines dropped: [^)]*\)); give one row of ")
 
 
 def read_rejects(spark: SparkSession, source: Source, settings: InputSettings, scratch: Location) -> DataFrame:
     """Unlike a graph, a reject list may be empty."""
     try:
         return read_triples(spark, source, settings.without_layout(), scratch).facts.select(*PARTS).distinct()
-    except InputError as error:
-        if not NO_ROWS.search(str(error)):
-            raise
-    return spark.range(0).select(*(F.lit("").alias(part) for part in PARTS))
+    except EmptyInputError:
+        return spark.range(0).select(*(F.lit("").alias(part) for part in PARTS))
 
 
 def with_twins(facts: DataFrame, graph: StoredGraph) -> DataFrame:
@@ -75,13 +70,8 @@ def _mark_stored(facts: DataFrame, graph: GraphView) -> DataFrame:
         adjacency = graph.open().graph
         for batch in batches:
             heads, relations, tails = (batch[f"{part}_id"].to_numpy() for part in PARTS)
-            known = np.flatnonzero((heads >= 0) & (relations >= 0) & (tails >= 0))
-            queries = heads[known] << 32 | relations[known]
-            order, stored = np.argsort(queries), np.zeros(len(batch), np.bool_)
-            for first, last in pairwise(run_starts(queries[order])):
-                rows = known[order[first:last]]
-                query = int(heads[rows[0]]), 2 * int(relations[rows[0]])
-                stored[rows] = find_edges(adjacency, *query, tails[rows])[0] >= 0
+            known, stored = (heads >= 0) & (relations >= 0) & (tails >= 0), np.zeros(len(batch), np.bool_)
+            stored[known] = edge_positions(adjacency, heads[known], 2 * relations[known], tails[known]) >= 0
             yield pa.record_batch([*batch.columns[: len(names)], stored], names=[*names, "stored"])
 
     names = facts.columns

@@ -13,6 +13,7 @@ from pyspark.sql import functions as F
 from kglib.api import Model
 from kglib.errors import GateError
 from kglib.evaluation.ranks import metrics_of
+from kglib.graph import PARTS
 from kglib.graph.readers.sources import Source, fingerprint
 from kglib.graph.splits import Fold
 from kglib.nightly import policy
@@ -21,7 +22,6 @@ from kglib.nightly.draft import Draft, Result, digest
 from kglib.nightly.store import CHANGES, PREDICTIONS, QUARANTINE, REJECTS, Published, Store
 from kglib.pipelines.ingest import Inputs, ingest
 from kglib.pipelines.joint import checked_rules
-from kglib.pipelines.queries import PARTS
 from kglib.pipelines.reporting import Changes, write_report
 from kglib.pipelines.training import held_out_counts, train, validate_fold
 from kglib.runs.copying import copy_folder

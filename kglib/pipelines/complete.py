@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 
 from kglib.api import Completer, Model, Place
 from kglib.example import world
+from kglib.graph import PARTS
 from kglib.graph.readers.sources import Source, read_triples
-from kglib.pipelines.queries import PARTS
 from kglib.pipelines.reporting import labels_of, write_report
 from kglib.ranking.evidence import chain_text
 from kglib.runs.folder import OUTDATED, Run

@@ -11,9 +11,10 @@ from pyspark.sql import functions as F
 from kglib.arrays import Floats, Ints
 from kglib.evaluation.protocol import Ranking
 from kglib.evaluation.ranks import HITS_AT, metrics_of
+from kglib.graph import PARTS
 from kglib.graph.readers.sources import Source, read_triples
 from kglib.graph.statistics import CATEGORIES
-from kglib.pipelines.queries import PARTS, both_directions, label_counts, map_queries, with_ids
+from kglib.pipelines.queries import both_directions, label_counts, map_queries, with_ids
 from kglib.runs.folder import Run
 from kglib.runs.parts import ModelView
 from kglib.runs.settings import Settings

@@ -12,11 +12,10 @@ from pyspark.sql import functions as F
 
 from kglib.arrays import Ints, run_starts
 from kglib.errors import InputError, LimitError
-from kglib.graph import splits
+from kglib.graph import PARTS, splits
 from kglib.graph.index import Index
 from kglib.graph.readers.sources import Source, read_labels, read_triples
 from kglib.graph.statistics import CATEGORIES, find_twin
-from kglib.pipelines.queries import PARTS
 from kglib.runs.parts import GraphView, StoredGraph, write_small_table
 from kglib.runs.settings import Settings
 from kglib.spark.progress import stage
@@ -167,7 +166,7 @@ def _with_folds(
 ) -> pa.RecordBatch:
     folds = splits.folds(index, relation, int(index.twins[2 * relation]), heads, tails, seed, ends)
     columns = (heads, np.full(len(heads), relation), tails, folds)
-    return pa.record_batch([column.astype(np.int32) for column in columns], names=["head", "relation", "tail", "fold"])
+    return pa.record_batch([column.astype(np.int32) for column in columns], names=[*PARTS, "fold"])
 
 
 def _own_folds(spark: SparkSession, graph: StoredGraph, settings: Settings) -> DataFrame:
@@ -197,7 +196,7 @@ def _given_folds(spark: SparkSession, graph: StoredGraph, settings: Settings) ->
     facts = spark.read.schema("head int, relation int, tail int, valid boolean").parquet(
         (graph.folder / "facts").pattern
     )
-    return facts.where("valid").select("head", "relation", "tail").mapInArrow(deal, HELD_OUT_SCHEMA)
+    return facts.where("valid").select(*PARTS).mapInArrow(deal, HELD_OUT_SCHEMA)
 
 
 def _summarise(graph: StoredGraph, entities: int) -> dict[str, Any]:

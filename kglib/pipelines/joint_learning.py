@@ -7,6 +7,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from kglib.arrays import Floats, Ints
+from kglib.graph import PARTS
 from kglib.graph.readers.sources import Source, read_triples
 from kglib.graph.sampling import allot
 from kglib.graph.splits import Fold
@@ -20,7 +21,6 @@ from kglib.kgipsl.thresholds import VERDICTS, fit_thresholds
 from kglib.kgipsl.weights import weights_of
 from kglib.kgipsl.world import World
 from kglib.pipelines.joint import PROGRAM, PROGRAM_TEXT
-from kglib.pipelines.queries import PARTS
 from kglib.ranking.gaps import asking_label
 from kglib.runs.parts import ModelView, StoredGraph, StoredModel
 from kglib.runs.settings import Settings

@@ -11,12 +11,13 @@ from pyspark.sql import functions as F
 
 from kglib.errors import InputError
 from kglib.evaluation.classification import classification_metrics
+from kglib.graph import PARTS
 from kglib.kgipsl.belief import corrupt
 from kglib.kgipsl.facts import Facts
 from kglib.pipelines import judging
 from kglib.pipelines.joint import JointStage
 from kglib.pipelines.joint_tasks import ID_COLUMNS
-from kglib.pipelines.queries import PARTS, with_ids
+from kglib.pipelines.queries import with_ids
 
 
 def draw_negatives(joint: JointStage, positives: DataFrame, each: int) -> DataFrame:

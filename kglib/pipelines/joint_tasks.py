@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglib.arrays import Flags, Floats, Ints
+from kglib.graph import PARTS
 from kglib.graph.index import Index
 from kglib.kgipsl.clauses import Clause, Kind
 from kglib.kgipsl.facts import Facts, asking_labels
@@ -23,7 +24,6 @@ from kglib.kgipsl.weights import weights_of
 from kglib.kgipsl.world import World
 from kglib.pipelines.joint_claims import Assertions, weigh_assertions
 from kglib.pipelines.joint_listing import list_predictions, with_reasons
-from kglib.pipelines.queries import PARTS
 from kglib.ranking.model import LEAST_PROBABLE
 from kglib.runs.parts import ModelView
 from kglib.runs.settings import Settings

@@ -9,14 +9,14 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from kglib.arrays import Ints
-from kglib.graph import splits
+from kglib.graph import PARTS, splits
 from kglib.graph.index import Index
 from kglib.kgipsl.facts import Facts
 from kglib.pipelines.ingest import FACTS_PER_QUERY
 from kglib.pipelines.joint import JointStage
 from kglib.pipelines.joint_tasks import ID_COLUMNS, SHARED_COLUMNS, Purpose
 from kglib.pipelines.prediction import verdict_columns
-from kglib.pipelines.queries import PARTS, both_directions, label_counts, map_queries, with_ids
+from kglib.pipelines.queries import both_directions, label_counts, map_queries, with_ids
 from kglib.ranking.gaps import asking_label
 from kglib.ranking.model import KNOTS, LEAST_PROBABLE
 from kglib.ranking.verdicts import Judge

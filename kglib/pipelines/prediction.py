@@ -10,11 +10,12 @@ from pyspark.sql import functions as F
 
 from kglib.arrays import Ints
 from kglib.errors import InputError, SettingsError, did_you_mean
+from kglib.graph import PARTS
 from kglib.graph.index import Index
 from kglib.graph.lookup import unknown_name
 from kglib.graph.readers.sources import Source, read_queries
 from kglib.graph.sampling import allot
-from kglib.pipelines.queries import PARTS, map_queries, with_ids
+from kglib.pipelines.queries import map_queries, with_ids
 from kglib.ranking.gaps import asking_label, plausible_entities
 from kglib.ranking.profiles import role_of
 from kglib.ranking.settings import PredictSettings

@@ -10,11 +10,11 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from kglib.arrays import Ints, run_starts
+from kglib.graph import PARTS
 from kglib.graph.index import Dictionary
 from kglib.runs.parts import GraphView
 from kglib.spark.tasks import task_count
 
-PARTS = ("head", "relation", "tail")
 SLICE_ROWS = 256  # a label with more rows is spread over tasks
 Work = Callable[[int, list[tuple[int, Ints]]], Iterable[pa.RecordBatch]]
 

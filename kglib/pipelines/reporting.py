@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame, SparkSession, Window
 from pyspark.sql import functions as F
 
 from kglib.evaluation.report.page import Findings, Rows, render
-from kglib.pipelines.queries import PARTS
+from kglib.graph import PARTS
 from kglib.pipelines.rule_listing import list_rules
 from kglib.runs.folder import REPORT
 from kglib.runs.parts import StoredGraph

@@ -3,6 +3,7 @@ import random
 import shutil
 from collections import Counter
 
+import pandas as pd
 import pytest
 
 from kglib import Completer, Model
@@ -145,10 +146,11 @@ def test_rejected_facts_stay_away_when_the_list_is_left_out(spark, dumps, monday
     assert summary["retired"] == [live(monday).name] and len(list((store / "runs").iterdir())) == 2
 
 
-@pytest.mark.parametrize("text", ["", "head,relation,tail\n"])
+@pytest.mark.parametrize("text", ["", "head,relation,tail\n", None])
 def test_a_reject_list_may_be_empty(spark, tmp_path, text):
-    (tmp_path / "rejects.csv").write_text(text)
-    rejects = read_rejects(spark, tmp_path / "rejects.csv", InputSettings(), LocalLocation(tmp_path / "scratch"))
+    (tmp_path / "rejects.csv").write_text(text or "")
+    source = pd.DataFrame(columns=PARTS) if text is None else tmp_path / "rejects.csv"
+    rejects = read_rejects(spark, source, InputSettings(), LocalLocation(tmp_path / "scratch"))
     assert (rejects.columns, rejects.count()) == (PARTS, 0)
 
 

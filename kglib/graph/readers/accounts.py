@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from kglib.errors import InputError, LimitError
+from kglib.errors import EmptyInputError, InputError, LimitError
 from kglib.graph.readers.blocks import Tally, too_long
 from kglib.graph.readers.settings import InputSettings
 from kglib.graph.readers.shapes import Shape
@@ -83,7 +83,7 @@ class Account:
         if not self.tally.kept[shape.noun]:
             dropped = ", ".join(f"{count:,} {why}" for why, count in sorted((+self.tally.dropped).items()))
             state = f"holds no {shape.noun} (lines dropped: {dropped or 0})" if self.tally.lines else "is empty"
-            raise InputError(f"{self.source} {state}; give one row of {', '.join(shape.required)} for each.")
+            raise EmptyInputError(f"{self.source} {state}; give one row of {', '.join(shape.required)} for each.")
 
     def summary(self) -> dict[str, Any]:
         """`lines` equals the sum of `kept`, `dropped` and `malformed`."""

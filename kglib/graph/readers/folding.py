@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 
+from kglib.graph import PARTS
 from kglib.graph.readers.ntriples import Kind
 from kglib.storage import Location
-
-FACT = ("head", "relation", "tail")
 
 
 def masters_of(twins: Iterable[tuple[str, ...]]) -> dict[str, str]:
@@ -27,7 +26,7 @@ def simplify(
 ) -> tuple[DataFrame, dict[str, int]]:
     """The facts of a dump, and what became of its fact lines."""
     twins = _twin_table(statements, masters)
-    facts = statements.where(F.col("kind") == Kind.FACT.value).select(*FACT)
+    facts = statements.where(F.col("kind") == Kind.FACT.value).select(*PARTS)
     merged = _stored(_merge_twins(facts, twins), folder / "merged")
     distinct = merged.count()
     if not mediator_types or not max_edges:
@@ -37,7 +36,7 @@ def simplify(
     direct = merged
     for end in ("head", "tail"):
         direct = direct.join(stars.select(F.col("node").alias(end)), end, how="left_anti")
-    result = _stored(direct.select(*FACT).unionByName(_fold(stars)), folder / "facts")
+    result = _stored(direct.select(*PARTS).unionByName(_fold(stars)), folder / "facts")
     mediators, edges = stars.agg(F.count("*"), F.coalesce(F.sum(F.size("arms")), F.lit(0))).collect()[0]
     total = result.count()
     folded = total - (distinct - edges)

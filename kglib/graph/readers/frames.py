@@ -11,7 +11,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
-from kglib.errors import InputError
+from kglib.errors import EmptyInputError, InputError
 from kglib.graph.readers.accounts import Account, Reject
 from kglib.graph.readers.files import InputFile
 from kglib.graph.readers.settings import InputSettings
@@ -63,7 +63,7 @@ def open_parquet(spark: SparkSession, roots: list[Location], files: list[InputFi
 def open_pandas(spark: SparkSession, table: pd.DataFrame, file: Location) -> DataFrame:
     """Through a file, since `createDataFrame` goes row by row unless the caller's session enables Arrow."""
     if table.empty:
-        raise InputError("The DataFrame is empty; give it at least one row.")
+        raise EmptyInputError("The DataFrame is empty; give it at least one row.")
     texts = [pa.array(table.iloc[:, index].astype("string"), pa.string()) for index in range(table.shape[1])]
     places = pa.array([f"the DataFrame's row {label}" for label in table.index])
     names = [f"c{index}" for index in range(len(texts) + 1)]

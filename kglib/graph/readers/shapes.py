@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from kglib.errors import InputError, SettingsError, did_you_mean
+from kglib.graph import PARTS
 
 UNKNOWN = "?"
 MAX_MENTIONS = 10**15
@@ -79,8 +80,8 @@ class Shape:
         return row
 
 
-TRIPLES = Shape("facts", ("head", "relation", "tail"), ("confidence", "mentions", "source"))
-QUERIES = Shape("queries", ("head", "relation", "tail"))
+TRIPLES = Shape("facts", PARTS, ("confidence", "mentions", "source"))
+QUERIES = Shape("queries", PARTS)
 LABELS = Shape("labels", ("name", "label"))
 
 

@@ -1,4 +1,4 @@
-"""The splits and the made-up claims on which the joint stage is measured. All are seeded."""
+"""Reads data sets, and makes the seeded splits and made-up claims on which the joint stage is measured."""
 
 import random
 from pathlib import Path
