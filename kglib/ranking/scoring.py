@@ -9,6 +9,8 @@ from kglib.graph.adjacency import NO_EDGES, Query, hiding
 from kglib.graph.index import Index
 from kglib.graph.statistics import TWIN_SHARE
 from kglib.hiri.fusion import fuse, global_scores, sigmoid
+from kglib.hiri.walks import Walk
+from kglib.jit import kernel
 from kglib.ranking.exploring import Explorer, Workspace, add_candidates, new_workspace
 from kglib.ranking.features import Describer, Shortlist, best_places, shortlist_scores
 from kglib.ranking.forest import evaluate
@@ -18,6 +20,8 @@ from kglib.ranking.relations import RelationModel, RelationModels, fixed_paths, 
 from kglib.ranking.settings import ModelSettings
 
 LONGEST_SHORTLIST = 1000
+TRUSTED_LINK = 0.5  # a direct link of this confidence puts a candidate on the shortlist
+MOST_ADDED = 4  # where more such are left over, the shortlist has taken the better ones already
 TWIN_BONUS = 100.0  # training hides twins, so no weight knows that a stored twin all but proves a fact
 
 
@@ -36,6 +40,15 @@ class Answers:
         return best_places(self.scores, self.entities, self.open, count)
 
 
+@kernel
+def _reached_by(walk: Walk, nodes: Ints) -> Flags:
+    reached = np.zeros(walk.seen.used[0], np.bool_)
+    for node in nodes:
+        for arrival in range(walk.node_start[node], walk.node_start[node + 1]):
+            reached[walk.arrivals.place[arrival]] = True
+    return reached
+
+
 class LabelScorer:
     """Scores the queries of one relation in one direction."""
 
@@ -52,6 +65,8 @@ class LabelScorer:
         self.explorer = Explorer(index.graph, label, int(index.twins[label]), model.steps, settings, space)
         self.describer = Describer(self.explorer, model)
         self.side = int(label != asking_label(index.graph, label >> 1))
+        paths = self.describer.paths
+        self._trusted_links = paths.node[(paths.length == 1) & (paths.confidence >= TRUSTED_LINK)]
         self._floor = -np.inf if settings.ranker.enabled else sigmoid(np.array([model.hiri_intercept])).item()
 
     def query(self, entity: int, hidden: Ints = NO_EDGES) -> Query:
@@ -66,6 +81,12 @@ class LabelScorer:
         scores = shortlist_scores(explorer, query, self.describer.paths, self.model.clue_weights)
         length = max(least, min(least + int(len(allowed) - allowed.sum()) // 2, LONGEST_SHORTLIST))
         places = best_places(scores, explorer.entities, allowed, length)
+        if len(self._trusted_links):
+            # The regression seldom sees direct links, and so underrates them.
+            linked = _reached_by(explorer.walk, self._trusted_links)[: len(allowed)] & allowed
+            linked[places] = False
+            if 0 < linked.sum() <= MOST_ADDED:
+                places = np.concatenate([places, best_places(scores, explorer.entities, linked, length)])
         return Shortlist(places, scores, explorer.clues(query, places))
 
     def global_scores(self) -> Floats:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import lightgbm
 import numpy as np
 import pytest
@@ -11,8 +13,10 @@ from kglib.ranking.constants import BEST, MIRROR, UNSEEN
 from kglib.ranking.exploring import Explorer, new_workspace
 from kglib.ranking.forest import DEPTH, evaluate, forest_of
 from kglib.ranking.gaps import sample_entities
-from kglib.ranking.model import KNOTS, Calibration
+from kglib.ranking.model import KNOTS, Calibration, SharedModel
 from kglib.ranking.profiles import role_of
+from kglib.ranking.relations import WILDCARD_PATHS, untrained_model
+from kglib.ranking.scoring import LabelScorer
 from kglib.ranking.settings import ModelSettings
 from kglib.ranking.softmax import sample_by_weight, softmax_loss
 from tests.graphs import index_of, matrices_of, random_triples
@@ -117,3 +121,16 @@ def test_a_stored_target_does_not_count_towards_its_own_popularity(tmp_path):
         rivals, own = matrix.sum(axis=0)[~matrix[entity]], matrix[:, target].sum() - 1
         expected = 1 + (rivals > own).sum() + (rivals == own).sum() / 2
         assert popularity.ranks(int(entity), np.array([target]), np.array([target])) == [expected]
+
+
+@pytest.mark.parametrize(("hits", "listed"), [(90, True), (10, False)])
+def test_a_trusted_link_puts_a_candidate_on_the_shortlist(tmp_path, hits, listed):
+    index = index_of([("ann", "met", "zoe"), *((f"fan{n}", "likes", f"star{n % 5}") for n in range(20))], tmp_path)
+    ann, zoe, met = index.entities.names.find("ann"), index.entities.names.find("zoe"), 2
+    model = untrained_model(np.concatenate([WILDCARD_PATHS, pad((met,))]))
+    last = np.arange(len(model.steps)) == len(model.steps) - 1
+    model = replace(model, hits=hits * last, totals=100 * last, path_weights=np.float32(-50) * last)
+    settings = ModelSettings(ranker={"shortlist": 2})
+    scorer = LabelScorer(index, 0, model, SharedModel([]), settings, new_workspace())
+    answers = scorer.answer(scorer.query(ann))
+    assert (zoe in answers.entities[scorer.shortlist(scorer.query(ann), answers.open).places]) == listed
