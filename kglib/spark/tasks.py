@@ -13,7 +13,7 @@ from kglib.spark.shipping import ship_code
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-WAVES = 8  # tasks for each core, so that the last to finish leaves the others idle only briefly
+WAVES = 4  # tasks for each core, so that the last to finish leaves the others idle only briefly
 
 
 def task_count(spark: SparkSession, queries: float) -> int:
