@@ -19,14 +19,14 @@ import click
 from pyspark.sql import SparkSession
 
 from benchmarks.dump_writer import read_rows, write_dump
-from kglib.graph.readers.accounts import Account
-from kglib.graph.readers.files import list_files
-from kglib.graph.readers.settings import InputSettings
-from kglib.graph.readers.shapes import TRIPLES
-from kglib.graph.readers.sources import read_triples
-from kglib.graph.readers.text import read_text
+from kglib.io.locations import locate
+from kglib.io.readers.accounts import Account
+from kglib.io.readers.files import list_files
+from kglib.io.readers.settings import InputSettings
+from kglib.io.readers.shapes import TRIPLES
+from kglib.io.readers.sources import read_triples
+from kglib.io.readers.text import read_text
 from kglib.spark.session import start_session
-from kglib.storage import locate
 
 input_file = click.argument("path", type=click.Path(exists=True, path_type=Path))
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 import click
 
-from kglib.graph.readers.settings import InputSettings
+from kglib.io.readers.settings import InputSettings
 
 Fact = tuple[str, str, str]
 BOOKKEEPING = InputSettings().bookkeeping_domains

@@ -10,9 +10,9 @@ from pathlib import Path
 import click
 
 from benchmarks.measuring import kglib, measure, print_table
-from kglib.pipelines.asking import Asker
-from kglib.runs.folder import Run
-from kglib.storage import locate
+from kglib.io.locations import locate
+from kglib.workflows.asking import Asker
+from kglib.workflows.run import Run
 
 EMPTY_JOB = """
 from pyspark.sql import SparkSession

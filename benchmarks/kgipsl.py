@@ -20,18 +20,18 @@ import pyarrow.parquet as pq
 from benchmarks.splits import PARTS, Split, among, claims_of, planted, split_of
 from kglib import Completer, Model
 from kglib.cli.options import job_session, settings_options
-from kglib.evaluation.classification import average_precision, roc_area
 from kglib.kgipsl.facts import Facts
 from kglib.kgipsl.grounding import derive_mined, ground
 from kglib.kgipsl.metropolis import both_ways, sample_around
 from kglib.kgipsl.program import MinedRule
+from kglib.kgipsl.stage import read_program
+from kglib.kgipsl.tasks import JointTask, Purpose
 from kglib.kgipsl.weights import weights_of
 from kglib.kgipsl.world import World
-from kglib.pipelines.joint import read_program
-from kglib.pipelines.joint_tasks import JointTask, Purpose
-from kglib.pipelines.prediction import fill_gaps
-from kglib.runs.settings import load_settings
+from kglib.ranking.classification import average_precision, roc_area
+from kglib.settings import load_settings
 from kglib.spark.progress import recording_stages
+from kglib.workflows.prediction import fill_gaps
 
 AUDITED = 6000
 

@@ -72,9 +72,9 @@ def run(root: Path, names: tuple[str, ...], jar: Path | None, limit: float, over
 @main.command()
 @click.argument("root", type=Path)
 def table(root: Path) -> None:
-    from kglib.pipelines.psl import solve_model
     from kglib.psl import PslSettings
     from kglib.spark.session import start_session
+    from kglib.workflows.psl import solve_model
 
     rows = []
     with start_session("psl benchmark") as spark:

@@ -15,10 +15,10 @@ import numpy as np
 from benchmarks.events import Effort, logged
 from benchmarks.generator import generate
 from benchmarks.measuring import print_table
-from kglib.ranking.gaps import asking_label, plausible_entities
+from kglib.io.locations import locate
+from kglib.ranking.gaps import asking_edge_type, plausible_entities
 from kglib.ranking.verdicts import Judge
-from kglib.runs.folder import Run
-from kglib.storage import locate
+from kglib.workflows.run import Run
 
 TIMED_RELATIONS = [4 * family + kind for family in (0, 2, 10, 50) for kind in range(4)]
 TIMED_QUERIES = 400
@@ -35,18 +35,26 @@ def query_times(folder):
         scorer = view.open(Path(unpacked))
         index, graph = scorer.index, scorer.index.graph
 
-        def milliseconds(label, entities):
-            judge, started = Judge(scorer.of(label)), time.process_time()
+        def milliseconds(edge_type, entities):
+            judge, started = Judge(scorer.of(edge_type)), time.process_time()
             for entity in entities:
                 judge.best(entity, 10, 0.1)
             return 1000 * (time.process_time() - started) / len(entities)
 
         relations = [index.relations.names.find(f"r{number}") for number in TIMED_RELATIONS]
-        labels = [asking_label(graph, relation) for relation in relations]
-        gaps = {label: plausible_entities(index, scorer.of(label).explorer.role, TIMED_QUERIES) for label in labels}
-        _, usual = ([milliseconds(label, gaps[label][half::2].tolist()) for label in labels] for half in (0, 1))
-        hubs = {label ^ 1: int(graph.members(label ^ 1)[graph.degrees(label ^ 1).argmax()]) for label in labels}
-        return np.mean(usual), max(milliseconds(label, [hub] * 5) for label, hub in hubs.items())
+        edge_types = [asking_edge_type(graph, relation) for relation in relations]
+        gaps = {
+            edge_type: plausible_entities(index, scorer.of(edge_type).explorer.role, TIMED_QUERIES)
+            for edge_type in edge_types
+        }
+        _, usual = (
+            [milliseconds(edge_type, gaps[edge_type][half::2].tolist()) for edge_type in edge_types] for half in (0, 1)
+        )
+        hubs = {
+            edge_type ^ 1: int(graph.members(edge_type ^ 1)[graph.degrees(edge_type ^ 1).argmax()])
+            for edge_type in edge_types
+        }
+        return np.mean(usual), max(milliseconds(edge_type, [hub] * 5) for edge_type, hub in hubs.items())
 
 
 def print_stages(night, efforts):

@@ -16,29 +16,32 @@ from pyspark import SparkFiles
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from kglib.columns import PARTS
 from kglib.errors import OutputError
-from kglib.graph import PARTS
-from kglib.graph.readers.sources import Source, read_triples
-from kglib.pipelines import joint_protocol, judging, prediction
-from kglib.pipelines.asking import Answer
-from kglib.pipelines.evaluation import evaluate
-from kglib.pipelines.ingest import Inputs, ingest
-from kglib.pipelines.joint import PROGRAM_TEXT, JointStage, checked_rules, read_program
-from kglib.pipelines.joint_importance import Informant, RankedFact
-from kglib.pipelines.joint_learning import NEGATIVES, read_negatives
-from kglib.pipelines.joint_tasks import Purpose
-from kglib.pipelines.rule_listing import list_rules
-from kglib.pipelines.training import train
-from kglib.runs.copying import copy_folder
-from kglib.runs.folder import METRICS, OUTDATED, Run
-from kglib.runs.outputs import beside
-from kglib.runs.parts import ModelView
-from kglib.runs.settings import Settings, load_settings
-from kglib.runs.tables import SEPARATORS, TableFormat, write_table
+from kglib.io.copying import copy_folder
+from kglib.io.locations import LocalLocation, Location, PathLike, locate
+from kglib.io.outputs import beside
+from kglib.io.readers.sources import Source, read_triples
+from kglib.io.tables import SEPARATORS, TableFormat, write_table
+from kglib.kgipsl.stage import PROGRAM_TEXT, JointStage, checked_rules, read_program
+from kglib.kgipsl.tasks import Purpose
+from kglib.kgipsl.training import NEGATIVES, read_negatives
+from kglib.ranking.stored import ModelView
+from kglib.settings import Settings, load_settings
 from kglib.spark.progress import stage
 from kglib.spark.session import check_session
 from kglib.spark.shipping import on_one_machine
-from kglib.storage import LocalLocation, Location, PathLike, locate
+from kglib.store.run_folder import METRICS, OUTDATED
+from kglib.workflows import classification as joint_protocol
+from kglib.workflows import judging, prediction
+from kglib.workflows.about import Informant, RankedFact
+from kglib.workflows.asking import Answer
+from kglib.workflows.audit import audit
+from kglib.workflows.evaluation import evaluate
+from kglib.workflows.ingest import Inputs, ingest
+from kglib.workflows.rule_listing import list_rules
+from kglib.workflows.run import Run
+from kglib.workflows.training import train
 
 __all__ = ["Answer", "Completer", "Model", "RankedFact"]
 
@@ -205,7 +208,7 @@ class Model:
         With a `budget`, on about that many. They are drawn by a hash of their names, so a newer graph keeps the sample.
         """
         joint, order = self._joint(), list(map(F.col, ("probability", "score", *PARTS)))
-        return joint.checked(self._result("audit", lambda _: judging.audit(joint, budget), order, out, format))
+        return joint.checked(self._result("audit", lambda _: audit(joint, budget), order, out, format))
 
     def rules(self, out: Place | None = None, format: TableFormat = "parquet") -> DataFrame:
         """Each relation's path rules, with their records."""

@@ -1,4 +1,4 @@
-"""The base of every group of settings. Each package declares its own; `kglib.runs.settings` joins them in one tree."""
+"""The base of every group of settings. Each package declares its own; `kglib.settings` joins them in one tree."""
 
 from pydantic import BaseModel, ConfigDict
 

@@ -67,7 +67,7 @@ for row in predictions.take(1):
 
 # COMMAND ----------
 
-from kglib.pipelines.reporting import write_report
+from kglib.workflows.reporting import write_report
 
 report = write_report(model, {"valid": valid}, predictions, seconds={})
 displayHTML(report.read_bytes().decode())

@@ -19,9 +19,9 @@ import click
 
 from kglib.cache import cache_folder
 from kglib.cli import main
-from kglib.deploy.jvm import QUIET_LOG
 from kglib.errors import OutputError, SetupError
 from kglib.spark.jars import check_java, fetch_jar, find_java, spark_home
+from kglib.spark.jvm import QUIET_LOG
 
 START_SECONDS = 300
 QUICK_JVM = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"

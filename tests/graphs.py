@@ -39,16 +39,16 @@ def index_of(triples, folder, held_out=()):
 
 
 def matrices_of(index, triples):
-    """bool [labels, entities, entities]"""
+    """bool [edge types, entities, entities]"""
     size = len(index.entities)
     matrices = np.zeros((2 * len(index.relations), size, size), bool)
     for head, relation, tail in triples:
-        head, label, tail = (
+        head, edge_type, tail = (
             index.entities.names.find(head),
             2 * index.relations.names.find(relation),
             index.entities.names.find(tail),
         )
-        matrices[label, head, tail] = matrices[label + 1, tail, head] = True
+        matrices[edge_type, head, tail] = matrices[edge_type + 1, tail, head] = True
     return matrices
 
 
@@ -56,5 +56,5 @@ def transitions(matrix):
     return matrix / np.maximum(matrix.sum(axis=1, keepdims=True), 1)
 
 
-def all_paths(labels, longest):
-    return [path for length in range(1, longest + 1) for path in product(range(labels), repeat=length)]
+def all_paths(edge_types, longest):
+    return [path for length in range(1, longest + 1) for path in product(range(edge_types), repeat=length)]

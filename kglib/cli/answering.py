@@ -114,9 +114,9 @@ def ask(
     run: str, head: str, relation: str, tail: str, top: int | None, conf: str | None, overrides: dict[str, str]
 ) -> None:
     """Answer one question, without Spark. Any one part may be '?'."""
-    from kglib.pipelines.asking import Asker
-    from kglib.runs.folder import Run
-    from kglib.storage import locate
+    from kglib.io.locations import locate
+    from kglib.workflows.asking import Asker
+    from kglib.workflows.run import Run
 
     opened = Run.open(locate(run))
     answers = Asker(opened, opened.settings(conf, overrides)).ask(head, relation, tail, top)
@@ -134,9 +134,9 @@ def ask(
 @click.option("--top", type=click.IntRange(1), metavar="K", help="The most facts to list.")
 def about(run: str, entity: str, top: int | None) -> None:
     """List an entity's most important facts, without Spark."""
-    from kglib.pipelines.joint_importance import Informant
-    from kglib.runs.folder import Run
-    from kglib.storage import locate
+    from kglib.io.locations import locate
+    from kglib.workflows.about import Informant
+    from kglib.workflows.run import Run
 
     opened = Run.open(locate(run))
     facts = Informant(opened, opened.settings()).about(entity, top)
@@ -147,7 +147,7 @@ def about(run: str, entity: str, top: int | None) -> None:
 @settings_options
 def settings(conf: str | None, overrides: dict[str, str]) -> None:
     """List the settings, with their values and meanings."""
-    from kglib.runs.settings import describe, load_settings
+    from kglib.settings import describe, load_settings
 
     for key, value, meaning in describe(load_settings(conf, overrides)):
         click.echo(f"# {meaning}\n{f'# {key} is unset' if value is None else f'{key} = {value}'}\n")

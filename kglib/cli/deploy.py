@@ -18,8 +18,8 @@ def doctor(triples: str | None, facts: int | None, out: str, conf: str | None, o
     """Check Java, jars, executors, disk and write access before a long job."""
     from kglib.deploy.probe import probe
     from kglib.deploy.sizing import describe
-    from kglib.runs.settings import load_settings
-    from kglib.storage import locate
+    from kglib.io.locations import locate
+    from kglib.settings import load_settings
 
     if triples and facts:
         raise click.UsageError("Give --triples or --facts, not both.")
@@ -59,8 +59,8 @@ def doctor(triples: str | None, facts: int | None, out: str, conf: str | None, o
 @click.option("--python", metavar="PATH", help="The nodes' Python of this minor version, if it is not on their PATH.")
 def pack(out: Path, python: str | None) -> None:
     """Pack kglib and its dependencies for a cluster's nodes."""
-    from kglib.deploy.pack import pack_environment
     from kglib.deploy.sizing import size
+    from kglib.spark.pack import pack_environment
 
     pack_environment(out, python)
     click.echo(f"Wrote {size(out.stat().st_size)}. Give spark-submit.sh the option --archives '{out}#environment'.")

@@ -33,7 +33,7 @@ def run(
 ) -> None:
     """Train, evaluate, predict and report."""
     from kglib.api import Completer
-    from kglib.pipelines.complete import complete, example_inputs
+    from kglib.workflows.complete import complete, example_inputs
 
     if triples is None and (valid or test or labels):
         raise click.UsageError("--valid, --test and --labels need --triples.")
@@ -55,8 +55,8 @@ def run(
 def ingest(triples: str, labels: str | None, out: str, conf: str | None, overrides: dict[str, str]) -> None:
     """Read and index a graph."""
     from kglib.api import Model
-    from kglib.runs.folder import Run
-    from kglib.storage import locate
+    from kglib.io.locations import locate
+    from kglib.workflows.run import Run
 
     with job_session() as spark, Run.claim(locate(out, spark)) as claimed:
         model = Model(spark, claimed, conf, overrides).update(triples, labels)

@@ -33,7 +33,7 @@ def job_session() -> Iterator[SparkSession]:
     """The running session if there is one, else a new one that ends with the job."""
     from pyspark.sql import SparkSession
 
-    from kglib.deploy import class_archive
+    from kglib.spark import class_archive
     from kglib.spark.session import start_session
 
     if running := SparkSession.getActiveSession():

@@ -28,7 +28,7 @@ def psl(
     """Solve a Probabilistic Soft Logic model."""
     from kglib.psl.model_file import read_model
     from kglib.psl.parser import parse_ground_atom
-    from kglib.runs.settings import load_settings
+    from kglib.settings import load_settings
 
     settings = load_settings(conf, overrides)
     for atom in atoms:
@@ -36,7 +36,7 @@ def psl(
     # Mistakes in a local model are told without waiting for Spark.
     with suppress(InputError):
         read_model(model)
-    from kglib.pipelines.psl import describe_atom, solve_model
+    from kglib.workflows.psl import describe_atom, solve_model
 
     with job_session() as spark:
         result = solve_model(spark, model, out, settings.psl, settings.seed, start, format)

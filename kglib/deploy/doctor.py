@@ -11,12 +11,12 @@ from pyspark.sql import SparkSession
 from kglib.deploy.probe import Host, probe
 from kglib.deploy.sizing import GIB, Estimate, estimate, size
 from kglib.errors import OutputError, SetupError
-from kglib.graph.readers.sources import read_triples
-from kglib.runs.parts import Files
-from kglib.runs.settings import Settings
+from kglib.io.locations import Location
+from kglib.io.readers.sources import read_triples
+from kglib.settings import Settings
+from kglib.spark.files import Files
 from kglib.spark.session import check_session
 from kglib.spark.shipping import ship_code
-from kglib.storage import Location
 
 LEAST_FREE_DISK = GIB
 NOTE = b"written by the driver"

@@ -7,7 +7,7 @@ import sys
 import click
 
 from kglib.cli import jobs, main
-from kglib.deploy.options import SubmitOptions
+from kglib.spark.options import SubmitOptions
 
 
 def split(arguments: list[str]) -> tuple[list[str], list[str]]:
@@ -33,7 +33,7 @@ def launch(context: click.Context, arguments: tuple[str, ...]) -> None:
         jobs.main(job, prog_name="kglib")
     # --help and a misspelt option are answered here, not in a container's log.
     jobs.commands[job[0]].make_context(job[0], job[1:], parent=context)
-    from kglib.deploy.cluster import submit
+    from kglib.spark.cluster import submit
 
     submit(options, job)
 

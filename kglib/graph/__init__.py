@@ -1,3 +1,1 @@
-"""Readers, ids, splits, relation statistics and the adjacency index."""
-
-PARTS = ("head", "relation", "tail")  # of a fact, and the columns of every table of facts
+"""The index of a graph: names, edges, samples and splits."""

@@ -1,7 +1,6 @@
 """The graph as arrays, and the look-ups that every kernel shares.
 
-Each fact is two edges. An edge's label is `2 * relation` from head to tail and `2 * relation + 1` back, so `label ^ 1`
-is the opposite direction. A group is all the edges of one entity under one label.
+A group is all the edges of one entity under one edge type.
 """
 
 from typing import NamedTuple
@@ -9,21 +8,21 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Ints
+from kglib.graph.edge_types import ANY, inverse
 from kglib.jit import inline_kernel, kernel, prefetch
 
-ANY = -1  # stands for every label
 NO_EDGES = np.zeros(0, np.int64)
 
 
 class Graph(NamedTuple):
-    """Edges sorted by (entity, label, neighbour). One last entity without edges stands for any unknown name."""
+    """Edges sorted by (entity, edge type, neighbour). One last entity without edges stands for any unknown name."""
 
     entity_start: Ints  # int64 [entities + 2]: each entity's first group
-    group_label: Ints  # int32 [groups]
+    group_edge_type: Ints  # int32 [groups]
     group_start: Ints  # int64 [groups + 1]: each group's first edge
     neighbour: Ints  # int32 [edges]
-    member_start: Ints  # int64 [labels + 1]: each label's first member
-    member: Ints  # int32 [groups]: the entities that have a label, in order
+    member_start: Ints  # int64 [edge types + 1]: each edge type's first member
+    member: Ints  # int32 [groups]: the entities that have an edge type, in order
     member_degree: Ints  # int32 [groups]: how many such edges each has
 
     @property
@@ -31,25 +30,25 @@ class Graph(NamedTuple):
         return len(self.entity_start) - 2
 
     @property
-    def labels(self) -> int:
+    def edge_types(self) -> int:
         return len(self.member_start) - 1
 
-    def members(self, label: int) -> Ints:
-        return self.member[self.member_start[label] : self.member_start[label + 1]]
+    def members(self, edge_type: int) -> Ints:
+        return self.member[self.member_start[edge_type] : self.member_start[edge_type + 1]]
 
-    def degrees(self, label: int) -> Ints:
-        return self.member_degree[self.member_start[label] : self.member_start[label + 1]]
+    def degrees(self, edge_type: int) -> Ints:
+        return self.member_degree[self.member_start[edge_type] : self.member_start[edge_type + 1]]
 
-    def neighbours(self, entity: int, label: int) -> Ints:
-        first, last = _edge_range(self, int(entity), int(label))
+    def neighbours(self, entity: int, edge_type: int) -> Ints:
+        first, last = _edge_range(self, int(entity), int(edge_type))
         return self.neighbour[first:last]
 
 
 class Query(NamedTuple):
-    """Which entities does `entity` have under `label`? Asked as if the `hidden` edges did not exist."""
+    """Which entities does `entity` have under `edge_type`? Asked as if the `hidden` edges did not exist."""
 
     entity: int
-    label: int
+    edge_type: int
     hidden: Ints = NO_EDGES  # int64, sorted: positions in `Graph.neighbour`
 
 
@@ -65,12 +64,12 @@ def lower_bound(values: Ints, first: int, last: int, value: int) -> int:
 
 
 @inline_kernel
-def edge_range(graph: Graph, entity: int, label: int) -> tuple[int, int]:
+def edge_range(graph: Graph, entity: int, edge_type: int) -> tuple[int, int]:
     first, last = graph.entity_start[entity], graph.entity_start[entity + 1]
-    if label == ANY:
+    if edge_type == ANY:
         return graph.group_start[first], graph.group_start[last]
-    group = lower_bound(graph.group_label, first, last, label)
-    if group == last or graph.group_label[group] != label:
+    group = lower_bound(graph.group_edge_type, first, last, edge_type)
+    if group == last or graph.group_edge_type[group] != edge_type:
         return 0, 0
     return graph.group_start[group], graph.group_start[group + 1]
 
@@ -78,7 +77,7 @@ def edge_range(graph: Graph, entity: int, label: int) -> tuple[int, int]:
 @inline_kernel
 def fetch_groups(graph: Graph, entity: int) -> None:
     """Call it for many entities before reading any: in a large graph, their waits for memory then overlap."""
-    prefetch(graph.group_label, graph.entity_start[entity])
+    prefetch(graph.group_edge_type, graph.entity_start[entity])
     prefetch(graph.group_start, graph.entity_start[entity])
 
 
@@ -90,8 +89,8 @@ def find_sorted(values: Ints, first: int, last: int, value: int) -> int:
 
 
 @inline_kernel
-def find_edge(graph: Graph, entity: int, label: int, neighbour: int) -> int:
-    first, last = edge_range(graph, entity, label)
+def find_edge(graph: Graph, entity: int, edge_type: int, neighbour: int) -> int:
+    first, last = edge_range(graph, entity, edge_type)
     return find_sorted(graph.neighbour, first, last, neighbour)
 
 
@@ -107,8 +106,8 @@ def is_hidden(hidden: Ints, edge: int) -> bool:
 
 
 @inline_kernel
-def visible_degree(graph: Graph, hidden: Ints, entity: int, label: int) -> int:
-    first, last = edge_range(graph, entity, label)
+def visible_degree(graph: Graph, hidden: Ints, entity: int, edge_type: int) -> int:
+    first, last = edge_range(graph, entity, edge_type)
     return visible_count(hidden, first, last)
 
 
@@ -119,17 +118,17 @@ def spaced(first: int, last: int, count: int, index: int) -> int:
 
 
 @kernel
-def _edge_range(graph: Graph, entity: int, label: int) -> tuple[int, int]:
-    return edge_range(graph, entity, label)
+def _edge_range(graph: Graph, entity: int, edge_type: int) -> tuple[int, int]:
+    return edge_range(graph, entity, edge_type)
 
 
 @kernel
-def find_edges(graph: Graph, entity: int, label: int, neighbours: Ints) -> Ints:
+def find_edges(graph: Graph, entity: int, edge_type: int, neighbours: Ints) -> Ints:
     """Row 0: the position of the edge to each neighbour, or -1. Row 1: that of the edge back."""
     edges = np.empty((2, len(neighbours)), np.int64)
     for index, neighbour in enumerate(neighbours):
-        edges[0, index] = find_edge(graph, entity, label, neighbour)
-        edges[1, index] = find_edge(graph, neighbour, label ^ 1, entity)
+        edges[0, index] = find_edge(graph, entity, edge_type, neighbour)
+        edges[1, index] = find_edge(graph, neighbour, inverse(edge_type), entity)
     return edges
 
 
@@ -157,26 +156,26 @@ def linking_groups(graph: Graph, entities: Ints, others: Ints) -> Ints:
     return links[:count]
 
 
-def unlinking(graph: Graph, entity: int, label: int, answers: Ints) -> Query:
+def unlinking(graph: Graph, entity: int, edge_type: int, answers: Ints) -> Query:
     """The query with every edge between its entity and the given answers hidden."""
     own = np.full(len(answers), entity)
     links = linking_groups(graph, np.concatenate([own, answers]), np.concatenate([answers, own]))
-    return Query(entity, label, np.array(sorted(set(links[:, 1].tolist())), np.int64))
+    return Query(entity, edge_type, np.array(sorted(set(links[:, 1].tolist())), np.int64))
 
 
-def hiding(graph: Graph, entity: int, label: int, answers: Ints, twin: int = -1) -> Query:
-    """The query with the given answers hidden in both directions, under its own label and under its twin's."""
+def hiding(graph: Graph, entity: int, edge_type: int, answers: Ints, twin: int = -1) -> Query:
+    """The query with the given answers hidden in both directions, under its own edge type and under its twin's."""
     answers = np.array(answers, np.int64)
-    labels = (label, twin) if twin >= 0 else (label,)
-    edges = {edge for hidden in labels for edge in find_edges(graph, entity, hidden, answers).ravel().tolist()}
-    return Query(entity, label, np.array(sorted(edges - {-1}), np.int64))
+    edge_types = (edge_type, twin) if twin >= 0 else (edge_type,)
+    edges = {edge for hidden in edge_types for edge in find_edges(graph, entity, hidden, answers).ravel().tolist()}
+    return Query(entity, edge_type, np.array(sorted(edges - {-1}), np.int64))
 
 
 @kernel
-def degrees_of(graph: Graph, entities: Ints, labels: Ints) -> Ints:
-    """How many edges each entity has under the label beside it."""
+def degrees_of(graph: Graph, entities: Ints, edge_types: Ints) -> Ints:
+    """How many edges each entity has under the edge type beside it."""
     degrees = np.empty(len(entities), np.int64)
     for index, entity in enumerate(entities):
-        first, last = edge_range(graph, entity, labels[index])
+        first, last = edge_range(graph, entity, edge_types[index])
         degrees[index] = last - first
     return degrees

@@ -33,39 +33,39 @@ def build_graph(
 ) -> None:
     """Write the graph of distinct `facts`, less those in `without`. `sizes` counts entities, relations and facts."""
     entities, relations, fact_count = sizes
-    labels = 2 * relations
-    # Within a shard, an edge's entity, label and neighbour fit one int64, which NumPy sorts fastest.
-    width = min(-(-entities // (1 + 2 * fact_count // SHARD_EDGES)), (2**63 - 1) // (labels * entities))
+    edge_types = 2 * relations
+    # Within a shard, an edge's entity, edge type and neighbour fit one int64, which NumPy sorts fastest.
+    width = min(-(-entities // (1 + 2 * fact_count // SHARD_EDGES)), (2**63 - 1) // (edge_types * entities))
     for kind, batches in (("kept", facts), ("dropped", without)):
         for batch in batches:
-            _spill(folder / kind, batch, width, labels, entities)
+            _spill(folder / kind, batch, width, edge_types, entities)
     edge_count = group_count = 0
-    member_counts = np.zeros(labels, np.int64)
+    member_counts = np.zeros(edge_types, np.int64)
     for shard, first in enumerate(range(0, entities, width)):
         keys = np.sort(_take_spill(folder / f"kept.{shard}"))
         keys = np.delete(keys, np.searchsorted(keys, _take_spill(folder / f"dropped.{shard}")))
         group_keys = keys // entities
         starts = run_starts(group_keys)[:-1]
         groups = group_keys[starts]
-        owners = groups // labels  # NumPy's divmod is several times slower
-        group_labels = groups - owners * labels
+        owners = groups // edge_types  # NumPy's divmod is several times slower
+        group_edge_types = groups - owners * edge_types
         groups_of = np.bincount(owners, minlength=min(width, entities - first))
         append_array(folder / "entity_start", group_count + starts_of(groups_of)[:-1], np.int64)
-        append_array(folder / "group_label", group_labels, np.int32)
+        append_array(folder / "group_edge_type", group_edge_types, np.int32)
         append_array(folder / "group_start", edge_count + starts, np.int64)
         append_array(folder / "neighbour", keys - group_keys * entities, np.int32)
-        member_counts += np.bincount(group_labels, minlength=labels)
+        member_counts += np.bincount(group_edge_types, minlength=edge_types)
         edge_count, group_count = edge_count + len(keys), group_count + len(starts)
     append_array(folder / "entity_start", [group_count, group_count], np.int64)
     append_array(folder / "group_start", [edge_count], np.int64)
     _write_members(folder, starts_of(member_counts), width)
 
 
-def _spill(prefix: Path, batch: FactArrays, width: int, labels: int, entities: int) -> None:
+def _spill(prefix: Path, batch: FactArrays, width: int, edge_types: int, entities: int) -> None:
     heads, relations, tails = (np.asarray(column, np.int64) for column in batch)
-    for sources, edge_labels, targets in ((heads, 2 * relations, tails), (tails, 2 * relations + 1, heads)):
+    for sources, edge_edge_types, targets in ((heads, 2 * relations, tails), (tails, 2 * relations + 1, heads)):
         shards = sources // width
-        keys = ((sources - shards * width) * labels + edge_labels) * entities + targets
+        keys = ((sources - shards * width) * edge_types + edge_edge_types) * entities + targets
         order = np.argsort(shards.astype(np.uint16), kind="stable")
         for first, last in pairwise(run_starts(shards[order])):
             append_array(prefix.with_suffix(f".{shards[order[first]]}"), keys[order[first:last]], np.int64)
@@ -81,15 +81,15 @@ def _take_spill(file: Path) -> Ints:
 def _write_members(folder: Path, member_start: Ints, width: int) -> None:
     entity_start = map_array(folder / "entity_start", np.int64)
     group_start = map_array(folder / "group_start", np.int64)
-    group_label = map_array(folder / "group_label", np.int32)
+    group_edge_type = map_array(folder / "group_edge_type", np.int32)
     member, degree = np.empty((2, member_start[-1]), np.int32)
     cursor = member_start[:-1].copy()
     for first in range(0, len(entity_start) - 2, width):
         starts = entity_start[first : first + width + 1]
-        labels = group_label[starts[0] : starts[-1]]
-        order = np.argsort(labels.astype(np.min_scalar_type(len(cursor))), kind="stable")
-        counts = np.bincount(labels, minlength=len(cursor))
-        targets = np.repeat(cursor - starts_of(counts)[:-1], counts) + np.arange(len(labels))
+        edge_types = group_edge_type[starts[0] : starts[-1]]
+        order = np.argsort(edge_types.astype(np.min_scalar_type(len(cursor))), kind="stable")
+        counts = np.bincount(edge_types, minlength=len(cursor))
+        targets = np.repeat(cursor - starts_of(counts)[:-1], counts) + np.arange(len(edge_types))
         member[targets] = first + owners_of(starts)[order]
         degree[targets] = np.diff(group_start[starts[0] : starts[-1] + 1])[order]
         cursor += counts

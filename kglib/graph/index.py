@@ -12,9 +12,10 @@ import pyarrow.parquet as pq
 from filelock import FileLock
 
 from kglib.arrays import Ints
-from kglib.graph import PARTS
+from kglib.columns import PARTS
 from kglib.graph.adjacency import Graph
 from kglib.graph.building import FactArrays, append_array, build_graph, map_array, map_graph
+from kglib.graph.edge_types import is_backward, relation_of
 from kglib.graph.name_table import find_names, write_name_table
 from kglib.graph.names import Texts, append_texts
 
@@ -27,7 +28,7 @@ class GraphFiles:
     relations: Sequence[str]  # in name order: name, label, key
     facts: Sequence[str]  # ids
     held_out: Sequence[str] = ()  # ids and fold: the facts that this view leaves out
-    twins: Sequence[str] = ()  # by relation: the label that repeats its facts, or -1
+    twins: Sequence[str] = ()  # by relation: the edge type that repeats its facts, or -1
 
 
 def read_table(files: Sequence[str]) -> pa.Table:
@@ -113,7 +114,7 @@ class Index:
 
     @cached_property
     def twins(self) -> Ints:
-        """For each label, the one under which nearly all of its facts are stored a second time, or -1."""
+        """For each edge type, the one under which nearly all of its facts are stored a second time, or -1."""
         forward = np.full(len(self.relations), -1)
         if self.files.twins:
             table = read_table(self.files.twins)
@@ -128,15 +129,15 @@ class Index:
         rows = np.stack([table[name].to_numpy() for name in ("relation", "head", "tail", "fold")]).astype(np.int64)
         return rows[:, np.lexsort(rows[::-1])]
 
-    def held_out(self, label: int) -> tuple[Ints, Ints, Ints]:
-        """The entity, answer and fold of each held-out edge with this label, sorted by entity and answer."""
-        first, last = np.searchsorted(self._held_out[0], [label >> 1, (label >> 1) + 1])
+    def held_out(self, edge_type: int) -> tuple[Ints, Ints, Ints]:
+        """The entity, answer and fold of each held-out edge with this edge type, sorted by entity and answer."""
+        first, last = np.searchsorted(self._held_out[0], [relation_of(edge_type), (relation_of(edge_type)) + 1])
         _, heads, tails, folds = self._held_out[:, first:last]
-        entities, answers = (tails, heads) if label & 1 else (heads, tails)
+        entities, answers = (tails, heads) if is_backward(edge_type) else (heads, tails)
         order = np.lexsort((answers, entities))
         return entities[order], answers[order], folds[order]
 
-    def random(self, seed: int, label: int, purpose: str) -> np.random.Generator:
+    def random(self, seed: int, edge_type: int, purpose: str) -> np.random.Generator:
         """A generator that depends on the relation's name, and not on its id or on the task that asks."""
-        key = int(self.relations.keys[label >> 1]) % 2**64
-        return np.random.default_rng([seed, key, label & 1, *purpose.encode()])
+        key = int(self.relations.keys[relation_of(edge_type)]) % 2**64
+        return np.random.default_rng([seed, key, is_backward(edge_type), *purpose.encode()])

@@ -6,6 +6,7 @@ from enum import IntEnum
 import numpy as np
 
 from kglib.arrays import Floats, Ints, starts_of
+from kglib.graph.edge_types import forward, relation_of
 from kglib.graph.index import Index
 from kglib.graph.sampling import edges_at
 
@@ -38,7 +39,7 @@ def lots(index: Index, relation: int, twin: int, heads: Ints, tails: Ints, salt:
         return _mix(_mix(start ^ index.entities.keys[firsts].view(np.uint64)) + index.entities.keys[seconds].view("u8"))
 
     own = hashed(relation, heads, tails)
-    return _mix(own + hashed(twin >> 1, tails, heads) if twin >= 0 else own) / 2.0**64
+    return _mix(own + hashed(relation_of(twin), tails, heads) if twin >= 0 else own) / 2.0**64
 
 
 def folds(index: Index, relation: int, twin: int, heads: Ints, tails: Ints, seed: int, ends: tuple[float, ...]) -> Ints:
@@ -47,8 +48,10 @@ def folds(index: Index, relation: int, twin: int, heads: Ints, tails: Ints, seed
 
 def hold_out(index: Index, relation: int, twin: int, share: float, seed: int) -> Iterator[tuple[Ints, Ints]]:
     """The heads and tails of a share of a relation's facts."""
-    starts = starts_of(index.graph.degrees(2 * relation))
+    starts = starts_of(index.graph.degrees(forward(relation)))
     for first in range(0, starts[-1], BLOCK):
-        heads, tails = edges_at(index.graph, 2 * relation, starts, np.arange(first, min(first + BLOCK, starts[-1])))
+        heads, tails = edges_at(
+            index.graph, forward(relation), starts, np.arange(first, min(first + BLOCK, starts[-1]))
+        )
         held = lots(index, relation, twin, heads, tails, 2 * seed) < share
         yield heads[held], tails[held]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from kglib.graph.adjacency import Graph, linking_groups
+from kglib.graph.edge_types import is_backward
 from kglib.graph.sampling import sample_edges
 
 MANY = 1.5  # the paper's δ
@@ -17,14 +18,14 @@ def category(facts: int, heads: int, tails: int) -> str:
     return f"{'M' if facts >= MANY * max(tails, 1) else 1}:{'M' if facts >= MANY * max(heads, 1) else 1}"
 
 
-def find_twin(graph: Graph, label: int, random: np.random.Generator) -> int:
-    """The backward label that holds nearly the same pairs as a forward one (its own, if it is symmetric), or -1."""
-    entities, answers = sample_edges(graph, label, TWIN_SAMPLE, random)
+def find_twin(graph: Graph, edge_type: int, random: np.random.Generator) -> int:
+    """The backward edge type that holds nearly the same pairs as a forward one (its own, if it is symmetric), or -1."""
+    entities, answers = sample_edges(graph, edge_type, TWIN_SAMPLE, random)
     if len(entities) < TWIN_LEAST_FACTS:
         return -1
-    facts = graph.degrees(label).sum()
-    shared = np.bincount(graph.group_label[linking_groups(graph, entities, answers)[:, 0]])
+    facts = graph.degrees(edge_type).sum()
+    shared = np.bincount(graph.group_edge_type[linking_groups(graph, entities, answers)[:, 0]])
     for twin in np.flatnonzero(shared >= TWIN_SHARE * len(entities)).tolist():
-        if twin & 1 and TWIN_SHARE * graph.degrees(twin).sum() <= facts:
+        if is_backward(twin) and TWIN_SHARE * graph.degrees(twin).sum() <= facts:
             return twin
     return -1

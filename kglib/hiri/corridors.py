@@ -35,12 +35,12 @@ class Search(NamedTuple):
     goal: Slots  # the capped neighbours of the anchor's tail
     met: Ints  # whether a path has met each of them
     found: Slots  # the edges on paths
-    beginnings: Slots  # the paths' labels but the last
+    beginnings: Slots  # the paths' edge types but the last
 
 
 @inline_kernel
 def capped_edges(graph: Graph, entity: int, group_cap: int, edges: Ints) -> int:
-    """Fill `edges` with an evenly spaced choice of an entity's edges, fair to each label; returns how many."""
+    """Fill `edges` with an evenly spaced choice of an entity's edges, fair to each edge type; returns how many."""
     first_group, last_group = graph.entity_start[entity], graph.entity_start[entity + 1]
     groups = min(last_group - first_group, len(edges))
     count = 0
@@ -55,9 +55,9 @@ def capped_edges(graph: Graph, entity: int, group_cap: int, edges: Ints) -> int:
 
 
 @inline_kernel
-def _label_of(graph: Graph, entity: int, edge: int) -> int:
+def _edge_type_of(graph: Graph, entity: int, edge: int) -> int:
     after = lower_bound(graph.group_start, graph.entity_start[entity], graph.entity_start[entity + 1], edge + 1)
-    return graph.group_label[after - 1]
+    return graph.group_edge_type[after - 1]
 
 
 @inline_kernel
@@ -91,7 +91,7 @@ def _search(graph: Graph, search: Search, head: int, tail: int, length: int, gro
             for step in range(depth + 1):
                 edge = search.edges[step, search.cursors[step] - 1]
                 place_of(search.found, edge)
-                beginning = beginning * 1_000_003 + _label_of(graph, search.entities[step], edge)
+                beginning = beginning * 1_000_003 + _edge_type_of(graph, search.entities[step], edge)
             place_of(search.beginnings, beginning)
     return work
 
@@ -144,17 +144,17 @@ def _direct_anchors(graph: Graph, anchors: Ints, budget: int) -> int:
 
 
 def describe_edges(graph: Graph, edges: Ints) -> tuple[Ints, Ints, Ints, Floats]:
-    """The source, label, target and weight of each edge.
+    """The source, edge type, target and weight of each edge.
 
     A path's product of weights is the fourth root of its walk probability, as a geometric mean of both directions.
     """
     groups = np.searchsorted(graph.group_start, edges, side="right") - 1
     sources = np.searchsorted(graph.entity_start, groups, side="right") - 1
-    labels, targets = graph.group_label[groups], graph.neighbour[edges]
+    edge_types, targets = graph.group_edge_type[groups], graph.neighbour[edges]
     degrees = (graph.group_start[groups + 1] - graph.group_start[groups]) * degrees_of(
-        graph, targets.astype(np.int64), labels.astype(np.int64) ^ 1
+        graph, targets.astype(np.int64), edge_types.astype(np.int64) ^ 1
     )
-    return sources, labels, targets, degrees**-0.125
+    return sources, edge_types, targets, degrees**-0.125
 
 
 def new_search(settings: PathSettings) -> Search:

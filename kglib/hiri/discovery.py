@@ -11,20 +11,21 @@ from graphframes import GraphFrame
 from pyspark.sql import DataFrame, Observation, Window
 from pyspark.sql import functions as F
 
+from kglib.graph.edge_types import forward
 from kglib.graph.index import Index
 from kglib.graph.sampling import sample_edges
 from kglib.hiri.corridors import MOST_ANCHORS, cut_corridor, describe_edges, direct_edges, new_search
 from kglib.hiri.settings import LONGEST_PATH, PathSettings
 from kglib.hiri.trie import END
-from kglib.storage import Location
+from kglib.io.locations import Location
 
 # An anchor has a `length` of 1 or more, and stands once for each length that it serves.
 # With 32-bit ids, Spark packs both ends of an edge into one fast key.
-EDGE_SCHEMA = "src int, dst int, label int, weight float, length int, number int"
+EDGE_SCHEMA = "src int, dst int, edge_type int, weight float, length int, number int"
 CORRIDOR, DIRECT, VERTEX = 0, -1, -2  # the `length` of the other rows
 STEPS = [f"step{number}" for number in range(LONGEST_PATH)]
 LEAST_SUPPORT = 2
-LABEL_BITS, LABELS_PER_WORD = 21, 3
+EDGE_TYPE_BITS, EDGE_TYPES_PER_WORD = 21, 3
 WEIGHT_UNIT = 1e6  # sums of whole numbers do not depend on the order of the rows
 
 
@@ -34,8 +35,8 @@ def corridor_edges(
     """The anchors of some relations, each with a budget of join rows, and the edges on paths between their ends."""
     graph, search, corridors, links, ends = index.graph, new_search(settings), [], [], []
     for relation, budget in budgets.items():
-        random = index.random(seed, 2 * relation, "anchors")
-        anchors = np.column_stack(sample_edges(graph, 2 * relation, MOST_ANCHORS, random))
+        random = index.random(seed, forward(relation), "anchors")
+        anchors = np.column_stack(sample_edges(graph, forward(relation), MOST_ANCHORS, random))
         anchors = anchors[anchors[:, 0] != anchors[:, 1]]
         edges, covered = cut_corridor(graph, search, anchors, budget, settings)
         corridors.append(edges)
@@ -45,12 +46,12 @@ def corridor_edges(
             np.repeat(np.arange(1, LONGEST_PATH + 1), covered),
             np.concatenate([*map(np.arange, covered)]),
         )
-        yield _batch(*anchors[numbers].T, 2 * relation, 1 / covered[lengths - 1], lengths, numbers)
+        yield _batch(*anchors[numbers].T, forward(relation), 1 / covered[lengths - 1], lengths, numbers)
     # Direct links are not capped, so longer paths must not use them.
     for kind, found in ((CORRIDOR, corridors), (DIRECT, links)):
-        sources, labels, targets, weights = describe_edges(graph, np.unique(np.concatenate(found)))
+        sources, edge_types, targets, weights = describe_edges(graph, np.unique(np.concatenate(found)))
         ends += [sources, targets]
-        yield _batch(sources, targets, labels, weights, kind, 0)
+        yield _batch(sources, targets, edge_types, weights, kind, 0)
     yield _batch(np.unique(np.concatenate(ends)), 0, 0, 0, VERTEX, 0)
 
 
@@ -60,9 +61,9 @@ def _batch(*columns: Any) -> pa.RecordBatch:
 
 
 def discovered_paths(corridors: DataFrame, settings: PathSettings, partitions: int, scratch: Location) -> DataFrame:
-    """The best path types of each relation: its forward `label`, `step0` to `step5`, `support` and `strength`."""
+    """The best path types of each relation: its forward `edge_type`, `step0` to `step5`, `support` and `strength`."""
     # Each relation's anchors of one length share a file, so that most counting precedes the next shuffle.
-    spread = F.when(F.col("length") > 0, F.hash("label", "length")).otherwise(F.col("src"))
+    spread = F.when(F.col("length") > 0, F.hash("edge_type", "length")).otherwise(F.col("src"))
     distinct = corridors.withColumn("spread", spread).repartition(partitions, "spread").distinct().drop("spread")
     seen = Observation()
     distinct.observe(seen, F.max("length").alias("longest")).write.parquet(scratch.uri)
@@ -78,31 +79,32 @@ def _count_types(frame: GraphFrame, length: int, settings: PathSettings) -> Data
     stops = ["h", *(f"v{number}" for number in range(1, length))]
     chain = [f"({source})-[e{number}]->({target})" for number, (source, target) in enumerate(pairwise(stops))]
     motif = ["(h)-[f]->(t)", *chain, f"(t)-[e{length - 1}]->({stops[-1]})"]
-    steps = [*(f"e{number}.label" for number in range(length - 1)), f"(e{length - 1}.label ^ 1)"]
+    steps = [*(f"e{number}.edge_type" for number in range(length - 1)), f"(e{length - 1}.edge_type ^ 1)"]
     conditions = [
         f"f.length = {length}",
         *(f"e{number}.length = {DIRECT if length == 1 else CORRIDOR}" for number in range(length)),
         *(f"{one}.id != {other}.id" for one, other in combinations([*stops, "t"], 2)),
-        *([f"{steps[0]} != f.label"] if length == 1 else []),
+        *([f"{steps[0]} != f.edge_type"] if length == 1 else []),
         *(f"{step} & 1 = 0" for step in steps if settings.forward_only),
     ]
     shifted = [
-        f"shiftleft(bigint({step}), {LABEL_BITS * (number % LABELS_PER_WORD)})" for number, step in enumerate(steps)
+        f"shiftleft(bigint({step}), {EDGE_TYPE_BITS * (number % EDGE_TYPES_PER_WORD)})"
+        for number, step in enumerate(steps)
     ]
     paths = (
         frame.find("; ".join(motif))
         .where(" and ".join(conditions))
         .selectExpr(
-            "f.label",
-            f"{' | '.join(shifted[:LABELS_PER_WORD])} as word0",
-            f"{' | '.join(shifted[LABELS_PER_WORD:]) or '0L'} as word1",
+            "f.edge_type",
+            f"{' | '.join(shifted[:EDGE_TYPES_PER_WORD])} as word0",
+            f"{' | '.join(shifted[EDGE_TYPES_PER_WORD:]) or '0L'} as word1",
             "shiftright(f.number, 6) as block",
             "shiftleft(1L, f.number & 63) as anchor",
             "f.weight as share",
             f"bigint({' * '.join(f'e{number}.weight' for number in range(length))} * {WEIGHT_UNIT}D) as weight",
         )
     )
-    blocks = paths.groupBy("label", "word0", "word1", "block").agg(
+    blocks = paths.groupBy("edge_type", "word0", "word1", "block").agg(
         F.expr("bit_count(bit_or(anchor)) as support"),
         # Without ANSI mode, as on Spark 3.5, an int times a float would stay a float.
         F.expr(
@@ -115,17 +117,17 @@ def _count_types(frame: GraphFrame, length: int, settings: PathSettings) -> Data
 def _best_types(blocks: DataFrame, settings: PathSettings) -> DataFrame:
     path_type = ("length", "word0", "word1")
     types = (
-        blocks.repartition("label")
-        .groupBy("label", *path_type)
+        blocks.repartition("edge_type")
+        .groupBy("edge_type", *path_type)
         .agg(F.sum("support").alias("support"), F.sum("strength").alias("strength"))
     )
     repeated = F.col("support") >= LEAST_SUPPORT
-    order = Window.partitionBy("label").orderBy(repeated.desc(), F.desc("strength"), *path_type)
+    order = Window.partitionBy("edge_type").orderBy(repeated.desc(), F.desc("strength"), *path_type)
     best = types.withColumn("place", F.row_number().over(order)).where(F.col("place") <= settings.candidates)
 
     def step(number: int) -> str:
-        word, position = divmod(number, LABELS_PER_WORD)
-        label = f"int(shiftright(word{word}, {LABEL_BITS * position}) & {2**LABEL_BITS - 1})"
-        return f"if(length > {number}, {label}, {END}) as {STEPS[number]}"
+        word, position = divmod(number, EDGE_TYPES_PER_WORD)
+        edge_type = f"int(shiftright(word{word}, {EDGE_TYPE_BITS * position}) & {2**EDGE_TYPE_BITS - 1})"
+        return f"if(length > {number}, {edge_type}, {END}) as {STEPS[number]}"
 
-    return best.selectExpr("label", *map(step, range(LONGEST_PATH)), "support", "strength", "place")
+    return best.selectExpr("edge_type", *map(step, range(LONGEST_PATH)), "support", "strength", "place")

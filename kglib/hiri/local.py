@@ -2,6 +2,7 @@
 
 from kglib.arrays import Floats
 from kglib.graph.adjacency import Graph, Query
+from kglib.graph.edge_types import inverse
 from kglib.hiri.walks import Walk, arrive, choose_frontier, depart
 from kglib.jit import kernel
 
@@ -16,9 +17,9 @@ def local_scores(graph: Graph, walk: Walk, query: Query, budget: int, scores: Fl
     the last step's arrivals.
     """
     rows = walk.node_start[0], walk.node_start[0] + 1
-    for label in (query.label, query.label ^ 1, query.label):
+    for edge_type in (query.edge_type, inverse(query.edge_type), query.edge_type):
         size = choose_frontier(graph, walk, rows, 1 + budget // EDGES_PER_ENTITY)
-        count = depart(graph, walk, query.hidden, size, label, len(graph.neighbour))
+        count = depart(graph, walk, query.hidden, size, edge_type, len(graph.neighbour))
         first = walk.arrivals.used[0]
         arrive(graph, walk, query.hidden, count, budget, True)
         rows = first, walk.arrivals.used[0]

@@ -1,6 +1,6 @@
 """Random-walk probabilities along path types: the features of HiRi's Eq. 3.
 
-A walker picks one of its entity's edges under the next label, uniformly. It is lost if it comes back to the query's
+A walker picks one of its entity's edges under the next edge type, uniformly. It is lost if it comes back to the query's
 entity, or steps back to the only entity from which its own was reached. A step that exceeds its budget takes a
 systematic sample of the flow, so a query's cost is bounded whatever the graph's size.
 """
@@ -107,11 +107,11 @@ def choose_frontier(graph: Graph, walk: Walk, rows: tuple[int, int], most: int) 
 
 
 @inline_kernel
-def depart(graph: Graph, walk: Walk, hidden: Ints, size: int, label: int, largest: int) -> int:
+def depart(graph: Graph, walk: Walk, hidden: Ints, size: int, edge_type: int, largest: int) -> int:
     """List the groups of edges, none over `largest`, that lead on from the frontier; returns how many."""
     frontier, departures, count = walk.frontier, walk.departures, 0
     for index in range(size):
-        first, last = edge_range(graph, frontier.entity[index], label)
+        first, last = edge_range(graph, frontier.entity[index], edge_type)
         degree = visible_count(hidden, first, last) if last > first else 0
         if 0 < degree <= largest:
             departures.arrival[count], departures.first[count], departures.last[count] = (
@@ -181,7 +181,7 @@ def walk_paths(graph: Graph, walk: Walk, query: Query, trie: Trie, frontier: int
         budget = int64(abs(trie.budget[node]))
         # A sample of a hub's neighbours says nothing of any one of them, unless the path goes on.
         largest = budget if trie.budget[node] < 0 else len(graph.neighbour)
-        count = depart(graph, walk, query.hidden, size, int64(trie.label[node]), largest)
+        count = depart(graph, walk, query.hidden, size, int64(trie.edge_type[node]), largest)
         if count:
             arrive(graph, walk, query.hidden, count, budget, False)
         walk.node_start[node + 1] = walk.arrivals.used[0]

@@ -10,6 +10,7 @@ from scipy import special
 
 from kglib.arrays import Flags, Floats, Ints
 from kglib.graph.adjacency import Graph
+from kglib.graph.edge_types import forward
 from kglib.graph.sampling import sample_edges
 from kglib.kgipsl.facts import Facts, distinct_rows, edge_positions, edge_ranges
 from kglib.kgipsl.weights import Weights
@@ -24,26 +25,29 @@ LEAST_COINCIDENCE = 0.02  # sources copy each other, and make the same mistakes
 MOST_TRUST = 0.995
 
 
-def corrupt(graph: Graph, label: int, heads: Ints, tails: Ints, random: np.random.Generator) -> Facts:
+def corrupt(graph: Graph, edge_type: int, heads: Ints, tails: Ints, random: np.random.Generator) -> Facts:
     """Wrong facts of the right type, about one for each given fact, and none of them stored.
 
     Half of the new ends are drawn as often as they occur, since mistakes favour the popular, and half evenly.
     """
     ends, size = np.array([heads, tails]), len(heads)
     swapped, by_frequency = random.integers(2, size=(2, size))
-    for side in (0, 1) if len(graph.members(label)) else ():
-        frequent = random.choice(sample_edges(graph, label ^ side, 10 * size + 1, random)[0], size)
-        drawn = np.where(by_frequency, frequent, random.choice(graph.members(label ^ side), size))
+    for side in (0, 1) if len(graph.members(edge_type)) else ():
+        frequent = random.choice(sample_edges(graph, edge_type ^ side, 10 * size + 1, random)[0], size)
+        drawn = np.where(by_frequency, frequent, random.choice(graph.members(edge_type ^ side), size))
         ends[side] = np.where(swapped == side, drawn, ends[side])
-    fresh = (edge_positions(graph, ends[0], label, ends[1]) < 0) & (ends[0] != ends[1])
+    fresh = (edge_positions(graph, ends[0], edge_type, ends[1]) < 0) & (ends[0] != ends[1])
     given = np.isin(ends[0] << 32 | ends[1], heads << 32 | tails)
-    return Facts.of(ends[0], label, ends[1]).take(fresh & ~given).distinct()[0]
+    return Facts.of(ends[0], edge_type, ends[1]).take(fresh & ~given).distinct()[0]
 
 
 def _degrees(graph: Graph, facts: Facts) -> Ints:
     """int64 [2, facts]: the other facts of the relation at the head, and at the tail."""
-    stored, labels = edge_positions(graph, facts.heads, 2 * facts.relations, facts.tails) >= 0, 2 * facts.relations
-    ranges = np.array([edge_ranges(graph, facts.heads, labels), edge_ranges(graph, facts.tails, labels + 1)])
+    stored, edge_types = (
+        edge_positions(graph, facts.heads, forward(facts.relations), facts.tails) >= 0,
+        forward(facts.relations),
+    )
+    ranges = np.array([edge_ranges(graph, facts.heads, edge_types), edge_ranges(graph, facts.tails, edge_types + 1)])
     return ranges[:, 1] - ranges[:, 0] - stored
 
 

@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
+from kglib.graph.edge_types import forward
 from kglib.graph.splits import Fold
 from kglib.kgipsl.belief import corrupt, features_of
 from kglib.kgipsl.facts import Facts, edge_positions
 from kglib.kgipsl.grounding import LEAST_GUESS
 from kglib.kgipsl.weights import weights_of
-from kglib.ranking.gaps import asking_label, plausible_entities
-from kglib.ranking.scoring import LabelScorer, Scorer
+from kglib.ranking.gaps import asking_edge_type, plausible_entities
+from kglib.ranking.scoring import EdgeTypeScorer, Scorer
 from kglib.ranking.verdicts import Judge
 
 TOP = 10
@@ -34,18 +35,18 @@ class Share(NamedTuple):
     negatives: list[tuple[str, str]]
 
 
-def gap_candidates(scorer: LabelScorer, queries: int) -> tuple[Facts, Floats]:
-    """The predictions that filling the label's gaps would list."""
-    index, label, judge = scorer.index, scorer.label, Judge(scorer, reasons=0)
+def gap_candidates(scorer: EdgeTypeScorer, queries: int) -> tuple[Facts, Floats]:
+    """The predictions that filling the edge type's gaps would list."""
+    index, edge_type, judge = scorer.index, scorer.edge_type, Judge(scorer, reasons=0)
     entities = plausible_entities(index, scorer.explorer.role, queries).tolist() if queries else []
     rows = [(v.entity, v.answer, v.probability) for entity in entities for v in judge.best(entity, TOP, LEAST_GUESS)]
     askers, answers, probabilities = np.reshape(rows, (-1, 3)).T
-    return Facts.of(askers, label, answers), probabilities
+    return Facts.of(askers, edge_type, answers), probabilities
 
 
 def _cases(scorer: Scorer, relation: int, share: Share) -> tuple[Facts, Ints, Floats]:
-    index, label = scorer.index, 2 * relation
-    random, (heads, tails, folds) = index.random(scorer.settings.seed, label, "verdicts"), index.held_out(label)
+    index, edge_type = scorer.index, forward(relation)
+    random, (heads, tails, folds) = index.random(scorer.settings.seed, edge_type, "verdicts"), index.held_out(edge_type)
     usable = np.flatnonzero(folds != Fold.GATE)
     chosen = random.choice(usable, min(share.facts, len(usable)), replace=False)
     given = np.reshape([[index.entities.names.find(name) for name in pair] for pair in share.negatives], (-1, 2))
@@ -53,10 +54,13 @@ def _cases(scorer: Scorer, relation: int, share: Share) -> tuple[Facts, Ints, Fl
 
     def absent(facts: Facts) -> Flags:
         held = np.isin(facts.heads << 32 | facts.tails, heads << 32 | tails)
-        return ~held & (edge_positions(index.graph, facts.heads, label, facts.tails) < 0)
+        return ~held & (edge_positions(index.graph, facts.heads, edge_type, facts.tails) < 0)
 
-    wrong = corrupt(index.graph, label, heads[chosen], tails[chosen], random), Facts.of(given[:, 0], label, given[:, 1])
-    parts = [Facts.of(heads[chosen], label, tails[chosen]), *(facts.take(absent(facts)) for facts in wrong)]
+    wrong = (
+        corrupt(index.graph, edge_type, heads[chosen], tails[chosen], random),
+        Facts.of(given[:, 0], edge_type, given[:, 1]),
+    )
+    parts = [Facts.of(heads[chosen], edge_type, tails[chosen]), *(facts.take(absent(facts)) for facts in wrong)]
     kinds = np.repeat([TRUE, DRAWN, GIVEN], [part.size for part in parts])
     return Facts.join(parts), kinds, np.where(kinds == GIVEN, 1.0, len(usable) / max(len(chosen), 1))
 
@@ -65,11 +69,11 @@ def relation_examples(scorer: Scorer, relation: int, share: Share) -> tuple[Fact
     """On the graph without its held-out facts. A verdict is the mean of those from the fact's two ends."""
     facts, kinds, weights = _cases(scorer, relation, share)
     sums = np.zeros((2, facts.size))
-    for label in (2 * relation, 2 * relation + 1):
-        own = scorer.of(label)
-        if label == asking_label(scorer.index.graph, relation):
+    for edge_type in (forward(relation), 2 * relation + 1):
+        own = scorer.of(edge_type)
+        if edge_type == asking_edge_type(scorer.index.graph, relation):
             gaps = gap_candidates(own, share.queries)
-        judge, (entities, answers) = Judge(own, reasons=0), facts.ends(np.array(label))
+        judge, (entities, answers) = Judge(own, reasons=0), facts.ends(np.array(edge_type))
         for entity in np.unique(entities).tolist():
             rows = np.flatnonzero(entities == entity)
             distinct, places = np.unique(answers[rows], return_inverse=True)

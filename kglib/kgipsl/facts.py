@@ -7,10 +7,11 @@ import numpy as np
 
 from kglib.arrays import Ints, owners_of, run_starts, starts_of
 from kglib.graph.adjacency import Graph, edge_range, find_edge
+from kglib.graph.edge_types import is_backward, relation_of
 from kglib.graph.index import Index
 from kglib.graph.splits import lots
 from kglib.jit import kernel
-from kglib.ranking.gaps import asking_label
+from kglib.ranking.gaps import asking_edge_type
 
 
 class Facts(NamedTuple):
@@ -19,9 +20,13 @@ class Facts(NamedTuple):
     tails: Ints  # int64
 
     @classmethod
-    def of(cls, entities: Any, labels: Any, answers: Any) -> "Facts":
-        entities, labels, answers = _columns(entities, labels, answers)
-        return cls(np.where(labels & 1, answers, entities), labels >> 1, np.where(labels & 1, entities, answers))
+    def of(cls, entities: Any, edge_types: Any, answers: Any) -> "Facts":
+        entities, edge_types, answers = _columns(entities, edge_types, answers)
+        return cls(
+            np.where(is_backward(edge_types), answers, entities),
+            relation_of(edge_types),
+            np.where(is_backward(edge_types), entities, answers),
+        )
 
     @classmethod
     def join(cls, parts: Iterable["Facts"]) -> "Facts":
@@ -39,9 +44,11 @@ class Facts(NamedTuple):
         first, places = distinct_rows([self.relations, self.heads, self.tails])
         return self.take(first), places
 
-    def ends(self, labels: Ints) -> tuple[Ints, Ints]:
-        """The entity and the answer of each fact, seen under the label beside it."""
-        return np.where(labels & 1, self.tails, self.heads), np.where(labels & 1, self.heads, self.tails)
+    def ends(self, edge_types: Ints) -> tuple[Ints, Ints]:
+        """The entity and the answer of each fact, seen under the edge type beside it."""
+        return np.where(is_backward(edge_types), self.tails, self.heads), np.where(
+            is_backward(edge_types), self.heads, self.tails
+        )
 
 
 def distinct_rows(columns: list[Ints]) -> tuple[Ints, Ints]:
@@ -77,37 +84,39 @@ def _columns(*columns: Any) -> list[Ints]:
 
 
 @kernel
-def _look_up(graph: Graph, entities: Ints, labels: Ints, neighbours: Ints) -> Ints:
+def _look_up(graph: Graph, entities: Ints, edge_types: Ints, neighbours: Ints) -> Ints:
     found = np.empty((2, len(entities)), np.int64)
     for index, entity in enumerate(entities):
         if neighbours[index] < 0:
-            found[0, index], found[1, index] = edge_range(graph, entity, labels[index])
+            found[0, index], found[1, index] = edge_range(graph, entity, edge_types[index])
         else:
-            found[0, index] = find_edge(graph, entity, labels[index], neighbours[index])
+            found[0, index] = find_edge(graph, entity, edge_types[index], neighbours[index])
     return found
 
 
-def edge_ranges(graph: Graph, entities: Any, labels: Any) -> Ints:
-    """Row 0: where each entity's edges under the label start. Row 1: where they end."""
-    return _look_up(graph, *_columns(entities, labels, -1))
+def edge_ranges(graph: Graph, entities: Any, edge_types: Any) -> Ints:
+    """Row 0: where each entity's edges under the edge type start. Row 1: where they end."""
+    return _look_up(graph, *_columns(entities, edge_types, -1))
 
 
-def edge_positions(graph: Graph, entities: Any, labels: Any, neighbours: Any) -> Ints:
+def edge_positions(graph: Graph, entities: Any, edge_types: Any, neighbours: Any) -> Ints:
     """Where each edge is in `Graph.neighbour`, or -1."""
-    return _look_up(graph, *_columns(entities, labels, neighbours))[0]
+    return _look_up(graph, *_columns(entities, edge_types, neighbours))[0]
 
 
 def edge_origins(graph: Graph, edges: Ints) -> tuple[Ints, Ints]:
-    """The entity and the label of each edge."""
+    """The entity and the edge type of each edge."""
     groups = np.searchsorted(graph.group_start, edges, side="right") - 1
-    return np.searchsorted(graph.entity_start, groups, side="right") - 1, graph.group_label[groups].astype(np.int64)
+    return np.searchsorted(graph.entity_start, groups, side="right") - 1, graph.group_edge_type[groups].astype(np.int64)
 
 
-def asking_labels(graph: Graph, relations: Ints) -> Ints:
+def asking_edge_types(graph: Graph, relations: Ints) -> Ints:
     """For each relation, the direction in which gaps are asked; forward for one that the graph lacks."""
     numbers, places = np.unique(relations, return_inverse=True)
-    labels = [asking_label(graph, number) if 2 * number < graph.labels else 2 * number for number in numbers.tolist()]
-    return np.array(labels, np.int64)[places]
+    edge_types = [
+        asking_edge_type(graph, number) if 2 * number < graph.edge_types else 2 * number for number in numbers.tolist()
+    ]
+    return np.array(edge_types, np.int64)[places]
 
 
 def chances(index: Index, entities: Ints, others: Ints, salts: Any) -> Any:

@@ -63,20 +63,20 @@ def _terms(world: World, clause: Clause, rows: Bindings) -> Terms:
     for pattern in clause.patterns:
         link = link_of(world, pattern, Scope.ALL)
         if link.end == SUMMED:
-            owners, others = world.answers(rows[link.start], link.label, Scope.ALL)
+            owners, others = world.answers(rows[link.start], link.edge_type, Scope.ALL)
         else:
             owners, others = np.arange(len(rows[ROW])), rows[link.end]
         entities = rows[link.start][owners]
         atoms, edges = (
-            world.find(entities, link.label, others),
-            edge_positions(world.graph, entities, link.label, others),
+            world.find(entities, link.edge_type, others),
+            edge_positions(world.graph, entities, link.edge_type, others),
         )
         stored = (atoms < 0) & (edges >= 0)
         values = stored.astype(float)
         if not clause.strict:
             values[stored] = world.weights.confidences(edges[stored])
         coefficients = np.full(len(owners), pattern.coefficient)
-        parts.append(Terms(owners, *Facts.of(entities, link.label, others), coefficients, atoms, stored, values))
+        parts.append(Terms(owners, *Facts.of(entities, link.edge_type, others), coefficients, atoms, stored, values))
     return _join_terms(parts)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from kglib.arrays import Ints
 from kglib.errors import LimitError
+from kglib.graph.edge_types import inverse
 from kglib.kgipsl.clauses import SUMMED, Clause, Kind, Pattern
 from kglib.kgipsl.world import Scope, World
 
@@ -19,12 +20,12 @@ COMPARISONS = {"=": operator.eq, "!=": operator.ne, "<": operator.lt}
 
 class Link(NamedTuple):
     start: str
-    label: int
+    edge_type: int
     end: str
     scope: Scope
 
     def reversed(self) -> "Link":
-        return Link(self.end, self.label ^ 1, self.start, self.scope)
+        return Link(self.end, inverse(self.edge_type), self.start, self.scope)
 
 
 def link_of(world: World, pattern: Pattern, scope: Scope) -> Link:
@@ -68,7 +69,7 @@ class Join:
                 passes = COMPARISONS[sign](rows[left], rows[right]) != negated
                 rows = rows if passes.all() else select(rows, passes)
         for link in [link for link in links if link.start in rows and link.end in rows]:
-            rows = select(rows, world.holds(rows[link.start], link.label, rows[link.end], link.scope))
+            rows = select(rows, world.holds(rows[link.start], link.edge_type, rows[link.end], link.scope))
             links.remove(link)
         if (size := len(rows[ROW])) == 0:
             return
@@ -79,14 +80,16 @@ class Join:
             return
         ways = [(way, link) for link in links for way in (link, link.reversed()) if way.start in rows]
         if ways:
-            fans = [np.diff(world.ranges(rows[w.start], w.label, w.scope), axis=1).sum(axis=(0, 1)) for w, _ in ways]
+            fans = [
+                np.diff(world.ranges(rows[w.start], w.edge_type, w.scope), axis=1).sum(axis=(0, 1)) for w, _ in ways
+            ]
             (way, link), fan = min(zip(ways, fans, strict=True), key=lambda option: option[1].sum())
             if self._max_fan is not None:
                 rows, fan = select(rows, fan <= self._max_fan), fan[fan <= self._max_fan]
             size, count = len(fan), int(fan.sum())
         else:
             way = min(links, key=lambda link: link.end == SUMMED)
-            members = world.members(way.label, way.scope)
+            members = world.members(way.edge_type, way.scope)
             count = size * len(members)
         if self._joined + count > self._max_rows and self._clause.kind is Kind.OWN:
             raise LimitError(
@@ -99,7 +102,7 @@ class Join:
             return
         self._joined += count
         if ways:
-            owners, answers = world.answers(rows[way.start], way.label, way.scope)
+            owners, answers = world.answers(rows[way.start], way.edge_type, way.scope)
             links.remove(link)
             yield from self._extend({**select(rows, owners), way.end: answers}, links)
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from kglib.arrays import Flags, Floats, Ints
 from kglib.graph.index import Index
 from kglib.graph.splits import Fold
-from kglib.kgipsl.facts import Facts, asking_labels, distinct_rows, edge_ranges
+from kglib.kgipsl.facts import Facts, asking_edge_types, distinct_rows, edge_ranges
 from kglib.kgipsl.grounding import LEAST_GUESS, Grounding, derive_mined, ground
 from kglib.kgipsl.inference import TOLERANCE, infer, problem_of, weights_in
 from kglib.kgipsl.program import MinedRule, Thresholds
@@ -31,7 +31,7 @@ class Labels:
 
 
 def labels_of(index: Index, atoms: Facts) -> Labels:
-    labels = asking_labels(index.graph, atoms.relations)
+    labels = asking_edge_types(index.graph, atoms.relations)
     entities, answers = atoms.ends(labels)
     first, last = edge_ranges(index.graph, entities, labels)
     true, usable, closed = np.zeros(atoms.size, np.bool_), np.ones(atoms.size, np.bool_), last > first

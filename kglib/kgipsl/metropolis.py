@@ -5,12 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from kglib.arrays import Ints
-from kglib.graph.adjacency import ANY, NO_EDGES, Graph
+from kglib.graph.adjacency import NO_EDGES, Graph
+from kglib.graph.edge_types import ANY, inverse
 from kglib.kgipsl.facts import chances, edge_origins, edge_positions, edge_ranges, places_in_groups, spread
 from kglib.kgipsl.settings import SamplingSettings
 from kglib.kgipsl.weights import Weights, importance
 
-SEEN_EDGES = 64  # of one entity under one label; a hub's others are not ranked
+SEEN_EDGES = 64  # of one entity under one edge type; a hub's others are not ranked
 SEEDS_AT_ONCE = 10_000
 
 
@@ -33,19 +34,19 @@ def walk(weights: Weights, starts: Ints, salts: Ints, steps: int, core: float) -
 
 
 def nearest_edges(weights: Weights, seeds: Ints, count: int) -> Ints:
-    """One step of breadth-first search: each seed's `count` most important edges under each label."""
+    """One step of breadth-first search: each seed's `count` most important edges under each edge type."""
     graph, keys = weights.graph, weights.index.entities.keys
     owners, groups = spread(graph.entity_start[seeds], graph.entity_start[seeds + 1])
     first, sizes = graph.group_start[groups], graph.group_start[groups + 1] - graph.group_start[groups]
     seen = np.minimum(sizes, SEEN_EDGES)
     group, place = spread(np.zeros_like(seen), seen)
     edges = first[group] + place * sizes[group] // seen[group]
-    scores = importance(weights, seeds[owners[group]], graph.group_label[groups[group]], edges)
+    scores = importance(weights, seeds[owners[group]], graph.group_edge_type[groups[group]], edges)
     return edges[places_in_groups(group, -scores, keys[graph.neighbour[edges]]) < count]
 
 
 def sole_edges(graph: Graph, entities: Ints) -> Ints:
-    """The edges that are their entity's only one under their label. Following them multiplies no paths."""
+    """The edges that are their entity's only one under their edge type. Following them multiplies no paths."""
     groups = spread(graph.entity_start[entities], graph.entity_start[entities + 1])[1]
     first = graph.group_start[groups]
     return first[graph.group_start[groups + 1] == first + 1]
@@ -67,5 +68,5 @@ def sample_around(weights: Weights, seeds: Ints, settings: SamplingSettings, see
 
 def both_ways(graph: Graph, edges: Ints) -> Ints:
     """The edges and their opposites, sorted."""
-    entities, labels = edge_origins(graph, edges)
-    return np.union1d(edges, edge_positions(graph, graph.neighbour[edges], labels ^ 1, entities))
+    entities, edge_types = edge_origins(graph, edges)
+    return np.union1d(edges, edge_positions(graph, graph.neighbour[edges], inverse(edge_types), entities))

@@ -6,6 +6,7 @@ import numpy as np
 
 from kglib.arrays import Ints
 from kglib.graph.adjacency import Graph, linking_groups
+from kglib.graph.edge_types import forward, is_backward, relation_of
 from kglib.graph.index import Index
 from kglib.graph.sampling import sample_edges
 from kglib.hiri.trie import END, lengths
@@ -23,53 +24,55 @@ MOST_LINKS = 3  # inverse, symmetric and one-step rules of one relation, and aga
 CONSTRAINT_WEIGHT = 4.0
 
 
-def _step(index: Index, label: int) -> Step:
-    return Step(index.relations.names[label >> 1], bool(label & 1))
+def _step(index: Index, edge_type: int) -> Step:
+    return Step(index.relations.names[relation_of(edge_type)], is_backward(edge_type))
 
 
 def functional_rules(index: Index, relation: int) -> Iterator[MinedRule]:
     """For each direction in which nearly every entity has one answer."""
-    for label in (2 * relation, 2 * relation + 1):
-        degrees = index.graph.degrees(label)
+    for edge_type in (forward(relation), 2 * relation + 1):
+        degrees = index.graph.degrees(edge_type)
         single = int((degrees == 1).sum())
         if len(degrees) >= FUNCTIONAL_ENTITIES and single >= FUNCTIONAL_SHARE * len(degrees):
-            yield MinedRule("functional", _step(index, label), (), single, len(degrees), weight=CONSTRAINT_WEIGHT)
+            yield MinedRule("functional", _step(index, edge_type), (), single, len(degrees), weight=CONSTRAINT_WEIGHT)
 
 
 def link_rules(index: Index, relation: int, seed: int) -> Iterator[MinedRule]:
     """The other links that the relation's pairs often have, and those that they could have and never do."""
-    graph, label = index.graph, 2 * relation
-    heads, tails = sample_edges(graph, label, SAMPLED_FACTS, index.random(seed, label, "links"))
+    graph, edge_type = index.graph, forward(relation)
+    heads, tails = sample_edges(graph, edge_type, SAMPLED_FACTS, index.random(seed, edge_type, "links"))
     heads, tails = heads[heads != tails], tails[heads != tails]
-    links = np.bincount(graph.group_label[linking_groups(graph, heads, tails)[:, 0]], minlength=graph.labels)
-    body = (_step(index, label),)
-    confidences = links / (len(heads) + UNSEEN_PAIRS) * (np.arange(graph.labels) != label)
+    links = np.bincount(graph.group_edge_type[linking_groups(graph, heads, tails)[:, 0]], minlength=graph.edge_types)
+    body = (_step(index, edge_type),)
+    confidences = links / (len(heads) + UNSEEN_PAIRS) * (np.arange(graph.edge_types) != edge_type)
     for other in np.argsort(-confidences, kind="stable")[:MOST_LINKS].tolist():
         if confidences[other] >= LEAST_CONFIDENCE and links[other] >= LEAST_HITS:
             counts = int(links[other]), len(heads), float(confidences[other])
             if other & 1:
-                yield MinedRule("symmetric" if other == label + 1 else "inverse", _step(index, other), body, *counts)
+                yield MinedRule(
+                    "symmetric" if other == edge_type + 1 else "inverse", _step(index, other), body, *counts
+                )
             else:
                 yield MinedRule("path", _step(index, other), body, *counts)
     chances = _chances(graph, heads, tails) * (links == 0)
     for other in np.argsort(-chances, kind="stable")[:MOST_LINKS].tolist():
-        if (count := int(chances[other])) >= EXCLUSION_CHANCES and other > label:
+        if (count := int(chances[other])) >= EXCLUSION_CHANCES and other > edge_type:
             yield MinedRule("exclusion", _step(index, other), body, count, count, weight=CONSTRAINT_WEIGHT)
 
 
 @kernel
 def _chances(graph: Graph, heads: Ints, tails: Ints) -> Ints:
-    """For each label, the pairs whose head has it and whose tail has its opposite."""
+    """For each edge type, the pairs whose head has it and whose tail has its opposite."""
     chances, last_pair = np.zeros(len(graph.member_start) - 1, np.int64), np.full(len(graph.member_start) - 1, -1)
     for pair in range(len(heads)):
         for group in range(graph.entity_start[tails[pair]], graph.entity_start[tails[pair] + 1]):
-            last_pair[graph.group_label[group] ^ 1] = pair
+            last_pair[graph.group_edge_type[group] ^ 1] = pair
         for group in range(graph.entity_start[heads[pair]], graph.entity_start[heads[pair] + 1]):
-            chances[graph.group_label[group]] += last_pair[graph.group_label[group]] == pair
+            chances[graph.group_edge_type[group]] += last_pair[graph.group_edge_type[group]] == pair
     return chances
 
 
-def path_rules(index: Index, label: int, model: RelationModel, count: int) -> Iterator[MinedRule]:
+def path_rules(index: Index, edge_type: int, model: RelationModel, count: int) -> Iterator[MinedRule]:
     """The most confident of the path model's types of two or three steps."""
     sizes, confidences = lengths(model.steps), model.confidences
     named = (model.steps[:, 0] >= 0) & (model.steps < MISSING).all(axis=1) & (sizes > 1) & (sizes <= LONGEST_BODY)
@@ -78,4 +81,4 @@ def path_rules(index: Index, label: int, model: RelationModel, count: int) -> It
     for path in usable[np.argsort(-confidences[usable] * 0.8 ** sizes[usable], kind="stable")][:count]:
         body = tuple(_step(index, step) for step in model.steps[path].tolist() if step != END)
         counts = int(model.hits[path]), int(model.totals[path]), float(confidences[path])
-        yield MinedRule("path", _step(index, label), body, *counts)
+        yield MinedRule("path", _step(index, edge_type), body, *counts)

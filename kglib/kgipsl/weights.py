@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from kglib.arrays import Floats, Ints
-from kglib.graph import PARTS
-from kglib.graph.adjacency import ANY
+from kglib.columns import PARTS
 from kglib.graph.building import append_array, map_array
+from kglib.graph.edge_types import ANY, forward, relation_of
 from kglib.graph.index import Index, batches_of, unpack_once
 from kglib.kgipsl.facts import Facts, distinct_rows, edge_origins, edge_positions, edge_ranges
 
@@ -32,14 +32,14 @@ class Weights:
     def confidences(self, edges: Ints) -> Floats:
         return self._given["confidence"][edges] if "confidence" in self._given else np.ones(len(edges))
 
-    def of(self, edges: Ints, labels: Ints) -> Floats:
+    def of(self, edges: Ints, edge_types: Ints) -> Floats:
         """w of Eq. 6: mentions × confidence × the relation's rarity. Without the last, Eq. 4 is 1 on a plain graph."""
-        return self.mentions(edges) * self.confidences(edges) * self._rarity[labels >> 1]
+        return self.mentions(edges) * self.confidences(edges) * self._rarity[relation_of(edge_types)]
 
     @cached_property
     def sizes(self) -> Ints:
         """The facts of each relation."""
-        return np.array([self.graph.degrees(label).sum() for label in range(0, self.graph.labels, 2)])
+        return np.array([self.graph.degrees(edge_type).sum() for edge_type in range(0, self.graph.edge_types, 2)])
 
     @cached_property
     def _rarity(self) -> Floats:
@@ -71,7 +71,7 @@ class Weights:
                 values = np.memmap(target / name, np.float32, "w+", shape=max(len(self.graph.neighbour), 1))
                 for batch in batches_of(files, [*PARTS, name]):
                     heads, relations, tails, given = (batch[part].to_numpy() for part in (*PARTS, name))
-                    for ends in ((heads, 2 * relations, tails), (tails, 2 * relations + 1, heads)):
+                    for ends in ((heads, forward(relations), tails), (tails, 2 * relations + 1, heads)):
                         edges = edge_positions(self.graph, *ends)
                         values[edges[edges >= 0]] = given[edges >= 0]
                 values.flush()
@@ -85,8 +85,8 @@ class Weights:
             totals, count = np.zeros((2, self.graph.entities + 1)), len(self.graph.neighbour)
             for first in range(0, count, BLOCK):
                 edges = np.arange(first, min(first + BLOCK, count))
-                entities, labels = edge_origins(self.graph, edges)
-                weights = self.of(edges, labels)
+                entities, edge_types = edge_origins(self.graph, edges)
+                weights = self.of(edges, edge_types)
                 np.add.at(totals[0], entities, weights)
                 np.maximum.at(totals[1], entities, weights)
             append_array(target / "totals", totals, np.float32)
@@ -108,7 +108,7 @@ def _varies(file: str, column: str) -> bool:
     return any(known is None or not known.min == known.max == 1 for known in ranges)
 
 
-def importance(weights: Weights, entities: Ints, labels: Ints, edges: Ints) -> Floats:
+def importance(weights: Weights, entities: Ints, edge_types: Ints, edges: Ints) -> Floats:
     """Eq. 4 for edges of the given entities: entity prior (Eq. 5) × affinity (Eq. 6) × strength (Eq. 7).
 
     The sums over the relations between two entities take in the given edges only.
@@ -116,15 +116,15 @@ def importance(weights: Weights, entities: Ints, labels: Ints, edges: Ints) -> F
     targets = weights.graph.neighbour[edges].astype(np.int64)
     pairs, mentions = distinct_rows([entities << 32 | targets])[1], weights.mentions(edges)
     first, last = edge_ranges(weights.graph, targets, ANY)
-    affinity = np.bincount(pairs, weights.of(edges, labels))[pairs] / np.maximum(weights.degrees[targets], 1e-30)
+    affinity = np.bincount(pairs, weights.of(edges, edge_types))[pairs] / np.maximum(weights.degrees[targets], 1e-30)
     return (last - first) * affinity * mentions / np.bincount(pairs, mentions)[pairs]
 
 
 def important_facts(weights: Weights, entity: int, top: int) -> tuple[Facts, Floats]:
     """An entity's facts by Eq. 3, the most important first, each with its P(r, eₜ | eₛ)."""
     edges = np.arange(*edge_ranges(weights.graph, [entity], ANY)[:, 0])
-    (entities, labels), targets = edge_origins(weights.graph, edges), weights.graph.neighbour[edges]
-    scores = importance(weights, entities, labels, edges) * ((targets != entity) | (labels & 1 == 0))
+    (entities, edge_types), targets = edge_origins(weights.graph, edges), weights.graph.neighbour[edges]
+    scores = importance(weights, entities, edge_types, edges) * ((targets != entity) | (edge_types & 1 == 0))
     order = np.lexsort((-weights.degrees[targets], -scores.round(5)))
     order = order[scores[order] > 0][:top]
-    return Facts.of(entities, labels, targets).take(order), scores[order] / max(scores.sum(), 1e-30)
+    return Facts.of(entities, edge_types, targets).take(order), scores[order] / max(scores.sum(), 1e-30)

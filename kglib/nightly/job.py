@@ -14,13 +14,13 @@ from pyspark.sql import SparkSession
 from kglib.api import Place
 from kglib.cli.failures import describe_failure
 from kglib.errors import BusyError, GateError, OutputError, RunError
-from kglib.graph.readers.sources import TABLE, Source
-from kglib.nightly.night import Night, Request, fingerprints_of
-from kglib.nightly.store import FORMAT, SUMMARY, Published, Store
-from kglib.runs.settings import load_settings
+from kglib.io.locations import locate
+from kglib.io.readers.sources import TABLE, Source
+from kglib.settings import load_settings
 from kglib.spark.progress import recording_stages, stage
 from kglib.spark.session import check_session
-from kglib.storage import locate
+from kglib.store.nightly_store import FORMAT, SUMMARY, Published, Store
+from kglib.workflows.night import Night, Request, fingerprints_of
 
 __all__ = ["nightly", "rollback"]
 

@@ -1,1 +1,1 @@
-"""What each job does, as functions on a SparkSession."""
+"""The documented address of the `psl` job."""

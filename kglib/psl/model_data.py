@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 
 from kglib.errors import InputError
-from kglib.graph.readers.files import InputFile, are_parquet, find_roots, list_files, reading
+from kglib.io.locations import Location
+from kglib.io.readers.files import InputFile, are_parquet, find_roots, list_files, reading
 from kglib.psl.atoms import PARTS, AtomError, Predicate, backticked, text_rows
 from kglib.psl.model_file import INTEGER_TYPES, Declaration, Entries, Model, Phase
-from kglib.storage import Location
 
 log = logging.getLogger("kglib")
 SAMPLED_LINES = 200

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from kglib.errors import InputError, LimitError, RuleError, did_you_mean
+from kglib.io.locations import Location, PathLike, locate
 from kglib.psl.parser import parse_rules
 from kglib.psl.rules import Rule, check_rules
-from kglib.storage import Location, PathLike, locate
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession

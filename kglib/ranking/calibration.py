@@ -10,7 +10,7 @@ from scipy import optimize, special
 from kglib.arrays import Floats
 from kglib.ranking.examples import Case
 from kglib.ranking.model import KNOTS, Calibration
-from kglib.ranking.scoring import Answers, LabelScorer
+from kglib.ranking.scoring import Answers, EdgeTypeScorer
 
 BIN = 0.05
 CENTRES = np.arange(KNOTS[0], KNOTS[-1] + BIN / 2, BIN)
@@ -25,7 +25,7 @@ def new_counts() -> Floats:
     return np.zeros((2, len(CENTRES)))
 
 
-def count_case(counts: Floats, scorer: LabelScorer, case: Case, answers: Answers) -> None:
+def count_case(counts: Floats, scorer: EdgeTypeScorer, case: Case, answers: Answers) -> None:
     true = scorer.explorer.flag(case.answers)
     counted = answers.open & ~answers.twinned & ~scorer.explorer.flag(case.others)
     bins = np.clip(np.rint((scorer.strengths(answers.scores[counted]) - KNOTS[0]) / BIN), 0, len(CENTRES) - 1).astype(

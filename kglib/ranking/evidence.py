@@ -6,13 +6,14 @@ from functools import lru_cache
 import numpy as np
 
 from kglib.arrays import Ints
-from kglib.graph.adjacency import ANY, Query, find_edges
+from kglib.graph.adjacency import Query, find_edges
+from kglib.graph.edge_types import ANY, inverse, is_backward, relation_of
 from kglib.hiri.trie import END
 from kglib.hiri.walks import Walk, trace
 from kglib.jit import kernel
-from kglib.ranking.constants import BEST, MIRROR
 from kglib.ranking.features import PathTable
-from kglib.ranking.scoring import Answers, LabelScorer
+from kglib.ranking.scoring import Answers, EdgeTypeScorer
+from kglib.signals.constant_rules import BEST, MIRROR
 
 SEPARATOR = "; "
 SPARE_PATHS = 3  # inverse and symmetric relations repeat a route, which is shown only once
@@ -36,9 +37,9 @@ def _strongest_paths(walk: Walk, paths: PathTable, named: Ints, places: Ints, co
     return found
 
 
-def chain_text(stops: Sequence[str], relations: Sequence[str], labels: Sequence[int]) -> str:
+def chain_text(stops: Sequence[str], relations: Sequence[str], edge_types: Sequence[int]) -> str:
     """`Tom —classmate→ Mike ←taught— Ann`: each arrow points from a stored fact's head to its tail."""
-    steps = zip(relations, labels, stops[1:], strict=True)
+    steps = zip(relations, edge_types, stops[1:], strict=True)
     return stops[0] + "".join(f" ←{name}— {stop}" if label & 1 else f" —{name}→ {stop}" for name, label, stop in steps)
 
 
@@ -47,7 +48,7 @@ def record_text(hits: int, total: int) -> str:
 
 
 class Explainer:
-    def __init__(self, scorer: LabelScorer) -> None:
+    def __init__(self, scorer: EdgeTypeScorer) -> None:
         self._scorer = scorer
         model = scorer.model
         self._confidences = model.confidences
@@ -78,37 +79,43 @@ class Explainer:
         reasons = [(self._confidences[path], self._path(path, list(stops))) for stops, path in routes.items()]
         for side, subject in enumerate((query.entity, candidate)):
             if confidence := explorer.space.tally.votes[place, side * MIRROR + BEST]:
-                label, constant, hits, total = explorer.space.tally.best_rule[place, side].tolist()
-                text = self._chain([subject, constant], [label], backward=bool(label & 1))
+                edge_type, constant, hits, total = explorer.space.tally.best_rule[place, side].tolist()
+                text = self._chain([subject, constant], [edge_type], backward=is_backward(edge_type))
                 reasons.append((confidence, f"like others: {text} {record_text(hits, total)}"))
         if answers.twinned[place]:
-            twin = self._chain([query.entity, candidate], [explorer.twin], backward=bool(query.label & 1))
+            twin = self._chain([query.entity, candidate], [explorer.twin], backward=bool(is_backward(query.edge_type)))
             reasons.append((1.0, f"{twin} (the same fact, stored the other way round)"))
         reasons.sort(key=lambda reason: -reason[0])
         return SEPARATOR.join(text for _, text in reasons[:count]) or self._last_resort(query, place, candidate)
 
     def _path(self, path: int, stops: list[int]) -> str:
         model = self._scorer.model
-        labels = [label for label in model.steps[path].tolist() if label != END]
-        text = self._chain(stops, labels, backward=bool(self._scorer.label & 1))
-        return f"{text}{'' if labels else ' itself'} {record_text(model.hits[path], model.totals[path])}"
+        edge_types = [edge_type for edge_type in model.steps[path].tolist() if edge_type != END]
+        text = self._chain(stops, edge_types, backward=bool(is_backward(self._scorer.edge_type)))
+        return f"{text}{'' if edge_types else ' itself'} {record_text(model.hits[path], model.totals[path])}"
 
-    def _chain(self, entities: list[int], labels: list[int], backward: bool) -> str:
+    def _chain(self, entities: list[int], edge_types: list[int], backward: bool) -> str:
         if backward:
-            entities, labels = entities[::-1], [label ^ 1 for label in reversed(labels)]
+            entities, edge_types = entities[::-1], [inverse(edge_type) for edge_type in reversed(edge_types)]
         return chain_text(
-            [self._entity(entity) for entity in entities], [self._relation(label >> 1) for label in labels], labels
+            [self._entity(entity) for entity in entities],
+            [self._relation(relation_of(edge_type)) for edge_type in edge_types],
+            edge_types,
         )
 
     def _last_resort(self, query: Query, place: int, candidate: int) -> str:
-        explorer, label = self._scorer.explorer, query.label
+        explorer, edge_type = self._scorer.explorer, query.edge_type
         if explorer.local[place] > 0:
             first, last = explorer.local_arrivals
             arrival = first + int(np.argmax(explorer.walk.arrivals.place[first:last] == place))
-            text = self._chain(trace(explorer.walk, arrival), [label, label ^ 1, label], backward=bool(label & 1))
+            text = self._chain(
+                trace(explorer.walk, arrival),
+                [edge_type, inverse(edge_type), edge_type],
+                backward=is_backward(edge_type),
+            )
             return f"{text} (local score {explorer.local[place]:.2g})"
-        stored = find_edges(explorer.graph, query.entity, label, np.array([candidate]))[0, 0] >= 0
-        others = len(explorer.graph.neighbours(candidate, label ^ 1)) - int(stored)
+        stored = find_edges(explorer.graph, query.entity, edge_type, np.array([candidate]))[0, 0] >= 0
+        others = len(explorer.graph.neighbours(candidate, inverse(edge_type))) - int(stored)
         return (
             f"{self._entity(candidate)} is the answer in {others} other fact{'' if others == 1 else 's'}"
             if others

@@ -13,7 +13,7 @@ from kglib.graph.sampling import hidden_sets, sample_edges
 from kglib.graph.splits import Fold
 from kglib.ranking.features import STORED, WIDTH
 from kglib.ranking.gaps import sample_entities
-from kglib.ranking.scoring import LabelScorer
+from kglib.ranking.scoring import EdgeTypeScorer
 from kglib.ranking.softmax import sample_by_weight
 
 UNLINKED_SHARE = 0.5  # of the stored facts: held-out ones may lack the direct links that those have
@@ -30,18 +30,18 @@ class Case(NamedTuple):
 
 
 class Quota(NamedTuple):
-    """How much of one label to ask."""
+    """How much of one edge type to ask."""
 
     answered: float  # the share of the queries with held-out answers
     answerless: int
     stored: int = 0
 
 
-def fold_cases(scorer: LabelScorer, fold: Fold, quota: Quota) -> Iterator[Case]:
-    """A weighted sample of all of a label's queries, with their answers in one fold."""
-    index, label = scorer.index, scorer.label
-    random = index.random(scorer.settings.seed, label, fold.name)
-    entities, answers, folds = index.held_out(label)
+def fold_cases(scorer: EdgeTypeScorer, fold: Fold, quota: Quota) -> Iterator[Case]:
+    """A weighted sample of all of an edge type's queries, with their answers in one fold."""
+    index, edge_type = scorer.index, scorer.edge_type
+    random = index.random(scorer.settings.seed, edge_type, fold.name)
+    entities, answers, folds = index.held_out(edge_type)
     held, answered = run_slices(entities), set(entities[folds == fold].tolist())
     weights = {entity: 1 / quota.answered for entity in sorted(answered) if random.random() < quota.answered}
     if quota.answerless:
@@ -54,16 +54,16 @@ def fold_cases(scorer: LabelScorer, fold: Fold, quota: Quota) -> Iterator[Case]:
         yield Case(scorer.query(entity), answers[rows][own], answers[rows][~own], weight)
 
 
-def stored_cases(scorer: LabelScorer, count: int) -> Iterator[Case]:
+def stored_cases(scorer: EdgeTypeScorer, count: int) -> Iterator[Case]:
     """Stored facts, hidden. They are what `audit` asks about, and they make up for a small validation set."""
-    index, label = scorer.index, scorer.label
-    random = index.random(scorer.settings.seed, label, "stored")
-    sample = sample_edges(index.graph, label, count, random)
-    held_entities, held_answers, _ = index.held_out(label)
-    for entity, answers in hidden_sets(index.graph, label, *sample):
+    index, edge_type = scorer.index, scorer.edge_type
+    random = index.random(scorer.settings.seed, edge_type, "stored")
+    sample = sample_edges(index.graph, edge_type, count, random)
+    held_entities, held_answers, _ = index.held_out(edge_type)
+    for entity, answers in hidden_sets(index.graph, edge_type, *sample):
         first, last = np.searchsorted(held_entities, [entity, entity + 1])
         unlinked = random.random() < UNLINKED_SHARE
-        query = unlinking(index.graph, entity, label, answers) if unlinked else scorer.query(entity, answers)
+        query = unlinking(index.graph, entity, edge_type, answers) if unlinked else scorer.query(entity, answers)
         yield Case(query, answers, held_answers[first:last], 0.0, unlinked)
 
 
@@ -84,17 +84,17 @@ def join_examples(parts: list[RankerExamples]) -> RankerExamples:
     return RankerExamples(*map(np.concatenate, zip(*(vars(part).values() for part in [empty, *parts]), strict=True)))
 
 
-def ranker_examples(scorer: LabelScorer, quota: Quota) -> RankerExamples:
+def ranker_examples(scorer: EdgeTypeScorer, quota: Quota) -> RankerExamples:
     explorer, parts = scorer.explorer, []
-    random = scorer.index.random(scorer.settings.seed, scorer.label, "negatives")
+    random = scorer.index.random(scorer.settings.seed, scorer.edge_type, "negatives")
     for case in (*fold_cases(scorer, Fold.RANKER, quota), *stored_cases(scorer, quota.stored)):
         explorer.explore(case.query)
         shortlist = scorer.shortlist(case.query, ~explorer.known(case.query))
         if len(shortlist.places) == 0:
             continue
         features = scorer.describer.features(case.query, shortlist)
-        if case.unlinked:
-            features[:, STORED] = -1
+        if len(case.query.hidden):
+            features[:, STORED] = -1 if case.unlinked else 1
         scores, true = shortlist.scores[shortlist.places], explorer.flag(case.answers)[shortlist.places]
         rows, offsets = np.flatnonzero(true), np.zeros(true.sum(), np.float32)
         if len(rows):

@@ -16,14 +16,15 @@ from kglib.graph.adjacency import (
     is_hidden,
     visible_degree,
 )
+from kglib.graph.edge_types import inverse
 from kglib.graph.slots import Slots, find_place, forget, new_slots, place_of
 from kglib.hiri.local import local_scores
 from kglib.hiri.trie import Trie, build_trie
 from kglib.hiri.walks import MOST_ENTITIES, Walk, begin, new_walk, walk_paths
 from kglib.jit import int64, kernel
-from kglib.ranking.constants import VOTE_NAMES, Tally, forward_rules, mirror_rules, new_tally
-from kglib.ranking.profiles import PROFILE_NAMES, Role, role_of, write_profile
 from kglib.ranking.settings import ModelSettings
+from kglib.signals.constant_rules import VOTE_NAMES, Tally, forward_rules, mirror_rules, new_tally
+from kglib.signals.profiles import PROFILE_NAMES, Role, role_of, write_profile
 
 POPULAR_ANSWERS = 200
 CLUE_NAMES = (*PROFILE_NAMES, *VOTE_NAMES, "local")
@@ -31,7 +32,7 @@ FIRST_VOTE, LOCAL = len(PROFILE_NAMES), len(CLUE_NAMES) - 1
 
 
 class Memo(NamedTuple):
-    """What its profile adds to the score of each entity met so far under one label: hubs come up again and again."""
+    """What its profile adds to the score of each entity met so far under one edge type: hubs recur."""
 
     entities: Slots
     scores: Floats
@@ -55,7 +56,10 @@ def _walk(graph: Graph, walk: Walk, query: Query, trie: Trie, frontier: int, pop
     begin(walk, query.entity)
     for entity in popular:
         # A hidden answer must not be listed on the strength of its own hidden edge.
-        if len(query.hidden) == 0 or visible_degree(graph, query.hidden, entity, query.label ^ 1) >= least_degree:
+        if (
+            len(query.hidden) == 0
+            or visible_degree(graph, query.hidden, entity, inverse(query.edge_type)) >= least_degree
+        ):
             place_of(walk.seen, entity)
     walk_paths(graph, walk, query, trie, frontier)
 
@@ -94,7 +98,7 @@ def _collect_clues(
 @kernel
 def _find_known(graph: Graph, query: Query, seen: Slots) -> Flags:
     known = np.zeros(seen.used[0], np.bool_)
-    first, last = edge_range(graph, query.entity, query.label)
+    first, last = edge_range(graph, query.entity, query.edge_type)
     for index in range(min(last - first, len(known))):
         if last - first <= len(known):
             edge, place = first + index, int64(find_place(seen, graph.neighbour[first + index]))
@@ -106,28 +110,28 @@ def _find_known(graph: Graph, query: Query, seen: Slots) -> Flags:
 
 
 class Explorer:
-    """Explores queries of one label. Each query overwrites the last, and so does another explorer on the workspace."""
+    """Explores queries of one edge type. Each query on a workspace overwrites the last."""
 
     def __init__(
-        self, graph: Graph, label: int, twin: int, paths: Ints, settings: ModelSettings, space: Workspace
+        self, graph: Graph, edge_type: int, twin: int, paths: Ints, settings: ModelSettings, space: Workspace
     ) -> None:
-        self.graph, self.label, self.twin, self.space, self.walk = graph, label, twin, space, space.walk
+        self.graph, self.edge_type, self.twin, self.space, self.walk = graph, edge_type, twin, space, space.walk
         self.trie = build_trie(paths, settings.walks)
         self._walks, self._ranker = settings.walks, settings.ranker
         self.local_arrivals = 0, 0
         self.popular: Ints = np.zeros(0, np.int32)
         self._least_degree = 1
         if settings.ranker.enabled:
-            self.answer_role = role_of(graph, label ^ 1, twin ^ 1 if twin >= 0 else -1)
-            degrees = graph.degrees(label ^ 1)
+            self.answer_role = role_of(graph, inverse(edge_type), inverse(twin) if twin >= 0 else -1)
+            degrees = graph.degrees(inverse(edge_type))
             if len(degrees) > POPULAR_ANSWERS:
                 self._least_degree += int(np.partition(degrees, -POPULAR_ANSWERS - 1)[-POPULAR_ANSWERS - 1])
-            self.popular = graph.members(label ^ 1)[degrees >= self._least_degree]
+            self.popular = graph.members(inverse(edge_type))[degrees >= self._least_degree]
             forget(space.memo.entities)
 
     @cached_property
     def role(self) -> Role:
-        return role_of(self.graph, self.label, self.twin)
+        return role_of(self.graph, self.edge_type, self.twin)
 
     @property
     def entities(self) -> Ints:
@@ -158,7 +162,7 @@ class Explorer:
         if len(entities) == 0:
             return entities
         entities = entities[:MOST_ENTITIES].astype(np.int64)
-        return entities[find_edges(self.graph, query.entity, query.label, entities)[0] < 0]
+        return entities[find_edges(self.graph, query.entity, query.edge_type, entities)[0] < 0]
 
     def flag(self, entities: Ints) -> Flags:
         """Which candidates are among the entities (int64)."""

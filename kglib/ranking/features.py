@@ -5,15 +5,16 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
-from kglib.graph.adjacency import ANY, Graph, Query, fetch_groups, visible_count, visible_degree
+from kglib.graph.adjacency import Graph, Query, fetch_groups, visible_count, visible_degree
+from kglib.graph.edge_types import ANY, inverse
 from kglib.graph.slots import Slots, clear, find_place, place_of
 from kglib.hiri.trie import lengths
 from kglib.hiri.walks import Walk
 from kglib.jit import inline_kernel, kernel
-from kglib.ranking.constants import VOTE_NAMES
 from kglib.ranking.exploring import CLUE_NAMES, FIRST_VOTE, LOCAL, Explorer, Memo
-from kglib.ranking.profiles import PROFILE_NAMES, Role, profiles_of, write_profile
 from kglib.ranking.relations import WILDCARD_PATHS, RelationModel
+from kglib.signals.constant_rules import VOTE_NAMES
+from kglib.signals.profiles import PROFILE_NAMES, Role, profiles_of, write_profile
 
 PATH_NAMES = (
     *("self", "near_1", "near_2", "near_3", "near_4"),
@@ -189,7 +190,7 @@ def _features(graph: Graph, walk: Walk, query: Query, paths: PathTable, shortlis
         mass += np.exp(scores[place] - top)
     _add_paths(walk, paths, row_of, features)
     asker_degree = np.log(1.0 + visible_degree(graph, query.hidden, query.entity, ANY))
-    asker_back = visible_degree(graph, query.hidden, query.entity, query.label ^ 1)
+    asker_back = visible_degree(graph, query.hidden, query.entity, inverse(query.edge_type))
     for row, place in enumerate(places):
         own, entity = features[row], walk.seen.keys[place]
         for column in range(len(CLUE_NAMES)):
@@ -197,7 +198,7 @@ def _features(graph: Graph, walk: Walk, query: Query, paths: PathTable, shortlis
         for number, (clue, degree, power) in enumerate(LIFTS):
             own[FIRST_LIFT + number] = power * np.log(own[clue]) - own[degree] if own[clue] > 0 else -99
         own[SCORE], own[LOG_SHARE], own[PLACE] = scores[place], scores[place] - top - np.log(mass), row
-        own[SAME_SIDE] = visible_degree(graph, query.hidden, entity, query.label)
+        own[SAME_SIDE] = visible_degree(graph, query.hidden, entity, query.edge_type)
         for group in range(
             graph.entity_start[entity], min(graph.entity_start[entity + 1], graph.entity_start[entity] + MOST_GROUPS)
         ):
@@ -216,12 +217,12 @@ def _features(graph: Graph, walk: Walk, query: Query, paths: PathTable, shortlis
 
 
 class Describer:
-    """Makes the re-ranker's features for the queries of one label."""
+    """Makes the re-ranker's features for the queries of one edge type."""
 
     def __init__(self, explorer: Explorer, model: RelationModel) -> None:
         self._explorer = explorer
         self.paths = path_table(model, explorer.trie.path_node)
-        asking, answering = (explorer.graph.degrees(explorer.label ^ side) for side in (0, 1))
+        asking, answering = (explorer.graph.degrees(explorer.edge_type ^ side) for side in (0, 1))
         facts = max(int(asking.sum()), 1)
         self._asked = np.zeros(len(QUERY_NAMES), np.float32)
         self._asked[len(PROFILE_NAMES) : -1] = (
@@ -237,5 +238,5 @@ class Describer:
         self._asked[: len(PROFILE_NAMES)] = profiles_of(
             explorer.graph, explorer.role, query.hidden, explorer.entities[:1]
         )
-        self._asked[-1] = len(query.hidden) > 0
+        self._asked[-1] = 0
         return _features(explorer.graph, explorer.walk, query, self.paths, shortlist, self._asked)

@@ -8,6 +8,7 @@ from scipy import optimize, sparse
 
 from kglib.arrays import Flags, Floats, Ints, starts_of
 from kglib.graph.adjacency import hiding, unlinking
+from kglib.graph.edge_types import is_backward
 from kglib.graph.index import Index
 from kglib.graph.sampling import hidden_sets, sample_edges
 from kglib.hiri.regression import fit_elastic_net
@@ -15,11 +16,11 @@ from kglib.hiri.settings import RegressionSettings
 from kglib.hiri.trie import Trie, reverse
 from kglib.hiri.walks import Walk
 from kglib.jit import kernel
-from kglib.ranking.constants import VOTE_NAMES
 from kglib.ranking.exploring import Explorer, Workspace
 from kglib.ranking.relations import UNSEEN_PAIRS, RelationModel, fixed_paths, untrained_model
 from kglib.ranking.settings import ModelSettings
 from kglib.ranking.softmax import sample_by_weight, softmax_loss
+from kglib.signals.constant_rules import VOTE_NAMES
 
 UNLINKED_SHARE = 0.75  # a direct link explains a fact away, so most facts lose theirs and teach the longer paths
 PATH_PENALTY = 1.0  # the L2 weights of the shortlist's regression
@@ -104,15 +105,15 @@ def gather_examples(
     explorer: Explorer, facts: int, negatives: int, with_clues: bool, random: np.random.Generator
 ) -> Examples | None:
     """Walk from sampled facts, each hidden from its own features. Negatives follow the local closed world."""
-    graph, label, width = explorer.graph, explorer.label, len(explorer.trie.path_node)
+    graph, edge_type, width = explorer.graph, explorer.edge_type, len(explorer.trie.path_node)
     counts = PathCounts(np.zeros(width, np.int32), np.zeros(width, np.int32), np.zeros(width))
     parts, previous = [], -1
-    for entity, answers in hidden_sets(graph, label, *sample_edges(graph, label, facts, random)):
+    for entity, answers in hidden_sets(graph, edge_type, *sample_edges(graph, edge_type, facts, random)):
         unlinked = with_clues and random.random() < UNLINKED_SHARE
         query = (
-            unlinking(graph, entity, label, answers)
+            unlinking(graph, entity, edge_type, answers)
             if unlinked
-            else hiding(graph, entity, label, answers, explorer.twin)
+            else hiding(graph, entity, edge_type, answers, explorer.twin)
         )
         explorer.explore(query)
         known, hidden = explorer.known(query), explorer.flag(answers)
@@ -191,18 +192,18 @@ def fit_relation(
     )
 
 
-def learn_label(
-    index: Index, label: int, discovered: Ints, facts: int, settings: ModelSettings, space: Workspace
+def learn_edge_type(
+    index: Index, edge_type: int, discovered: Ints, facts: int, settings: ModelSettings, space: Workspace
 ) -> RelationModel:
     """Learn one direction of a relation from the path types that were discovered from its head to its tail."""
-    paths = reverse(discovered) if label & 1 else discovered
+    paths = reverse(discovered) if is_backward(edge_type) else discovered
     if not settings.paths.own_relation_first:
-        paths = paths[paths[:, 0] != label]
+        paths = paths[paths[:, 0] != edge_type]
     fixed = fixed_paths(settings)
     # Few facts cannot tell many paths apart: with more than these, validation ranks get worse.
-    facts = min(facts, int(index.graph.degrees(label).sum()))
+    facts = min(facts, int(index.graph.degrees(edge_type).sum()))
     paths, kept = np.concatenate([fixed, paths[: 150 + facts // 2]]), min(settings.paths.kept, 30 + facts // 3)
-    explorer = Explorer(index.graph, label, int(index.twins[label]), paths, settings, space)
-    random = index.random(settings.seed, label, "regression")
+    explorer = Explorer(index.graph, edge_type, int(index.twins[edge_type]), paths, settings, space)
+    random = index.random(settings.seed, edge_type, "regression")
     examples = gather_examples(explorer, facts, settings.regression.negatives, settings.ranker.enabled, random)
     return fit_relation(examples, paths, len(fixed), kept, settings.regression)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from kglib.arrays import Floats, Ints
-from kglib.graph.adjacency import ANY
+from kglib.graph.edge_types import ANY
 from kglib.graph.names import Texts
 from kglib.hiri.settings import LONGEST_PATH
 from kglib.hiri.trie import pad
@@ -16,7 +16,7 @@ from kglib.ranking.exploring import CLUE_NAMES
 from kglib.ranking.settings import ModelSettings
 
 UNSEEN_PAIRS = 5  # a path's confidence is hits / (total + UNSEEN_PAIRS)
-MISSING = 2**30  # a label that no edge has
+MISSING = 2**30  # an edge type that no edge has
 
 # The query's own entity, then walks that tell how near a candidate is by whatever relations.
 WILDCARD_PATHS = pad((), (ANY,), (ANY,) * 2, (ANY,) * 3, (ANY,) * 4)
@@ -67,20 +67,20 @@ class RelationModels:
     def __init__(self, table: pa.Table, vocabulary: Sequence[str], relations: Texts) -> None:
         self._table = table
         numbers = np.array([relations.find(name) for name in vocabulary])
-        self._labels = np.where(numbers < len(relations), 2 * numbers, MISSING).repeat(2) + np.tile(
+        self._edge_types = np.where(numbers < len(relations), 2 * numbers, MISSING).repeat(2) + np.tile(
             [0, 1], len(numbers)
         )
         number_of = dict(zip(vocabulary, numbers.tolist(), strict=True))
         keys = zip(table["relation"].to_pylist(), table["backward"].to_pylist(), strict=True)
         self._rows = {2 * number_of[name] + backward: row for row, (name, backward) in enumerate(keys)}
 
-    def get(self, label: int) -> RelationModel | None:
-        if label not in self._rows:
+    def get(self, edge_type: int) -> RelationModel | None:
+        if edge_type not in self._rows:
             return None
-        cells = {field.name: self._table[field.name][self._rows[label]] for field in fields(RelationModel)}
+        cells = {field.name: self._table[field.name][self._rows[edge_type]] for field in fields(RelationModel)}
         values: dict[str, Any] = {
             name: cell.as_py() if name == "hiri_intercept" else np.array(cell.values) for name, cell in cells.items()
         }
         model = RelationModel(**values)
-        steps = np.where(model.steps < 0, model.steps, self._labels[np.maximum(model.steps, 0)])
+        steps = np.where(model.steps < 0, model.steps, self._edge_types[np.maximum(model.steps, 0)])
         return replace(model, steps=steps.astype(np.int32).reshape(-1, LONGEST_PATH))

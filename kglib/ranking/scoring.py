@@ -6,6 +6,7 @@ import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
 from kglib.graph.adjacency import NO_EDGES, Query, hiding
+from kglib.graph.edge_types import relation_of
 from kglib.graph.index import Index
 from kglib.graph.statistics import TWIN_SHARE
 from kglib.hiri.fusion import fuse, global_scores, sigmoid
@@ -14,7 +15,7 @@ from kglib.jit import kernel
 from kglib.ranking.exploring import Explorer, Workspace, add_candidates, new_workspace
 from kglib.ranking.features import Describer, Shortlist, best_places, shortlist_scores
 from kglib.ranking.forest import evaluate
-from kglib.ranking.gaps import asking_label
+from kglib.ranking.gaps import asking_edge_type
 from kglib.ranking.model import SharedModel
 from kglib.ranking.relations import RelationModel, RelationModels, fixed_paths, untrained_model
 from kglib.ranking.settings import ModelSettings
@@ -49,22 +50,22 @@ def _reached_by(walk: Walk, nodes: Ints) -> Flags:
     return reached
 
 
-class LabelScorer:
+class EdgeTypeScorer:
     """Scores the queries of one relation in one direction."""
 
     def __init__(
         self,
         index: Index,
-        label: int,
+        edge_type: int,
         model: RelationModel,
         shared: SharedModel,
         settings: ModelSettings,
         space: Workspace,
     ) -> None:
-        self.index, self.label, self.model, self.shared, self.settings = index, label, model, shared, settings
-        self.explorer = Explorer(index.graph, label, int(index.twins[label]), model.steps, settings, space)
+        self.index, self.edge_type, self.model, self.shared, self.settings = index, edge_type, model, shared, settings
+        self.explorer = Explorer(index.graph, edge_type, int(index.twins[edge_type]), model.steps, settings, space)
         self.describer = Describer(self.explorer, model)
-        self.side = int(label != asking_label(index.graph, label >> 1))
+        self.side = int(edge_type != asking_edge_type(index.graph, relation_of(edge_type)))
         paths = self.describer.paths
         self._trusted_links = paths.node[(paths.length == 1) & (paths.confidence >= TRUSTED_LINK)]
         self._floor = -np.inf if settings.ranker.enabled else sigmoid(np.array([model.hiri_intercept])).item()
@@ -72,8 +73,8 @@ class LabelScorer:
     def query(self, entity: int, hidden: Ints = NO_EDGES) -> Query:
         """The query for an entity, asked as if the given answers were not stored."""
         if len(hidden) == 0:
-            return Query(int(entity), self.label)
-        return hiding(self.index.graph, int(entity), self.label, hidden, self.explorer.twin)
+            return Query(int(entity), self.edge_type)
+        return hiding(self.index.graph, int(entity), self.edge_type, hidden, self.explorer.twin)
 
     def shortlist(self, query: Query, allowed: Flags) -> Shortlist:
         """Of a query just explored. One with many answers is likely to lack many, so its shortlist is longer."""
@@ -141,15 +142,15 @@ class LabelScorer:
 
 
 class Scorer:
-    """A model applied to a graph. It keeps one label ready at a time, so ask a label's queries together."""
+    """A model applied to a graph. It keeps one edge type ready at a time, so ask an edge type's queries together."""
 
     def __init__(self, index: Index, models: RelationModels, shared: SharedModel, settings: ModelSettings) -> None:
         self.index, self.models, self.shared, self.settings = index, models, shared, settings
         self._space = new_workspace()
-        self._ready: LabelScorer | None = None
+        self._ready: EdgeTypeScorer | None = None
 
-    def of(self, label: int) -> LabelScorer:
-        if self._ready is None or self._ready.label != label:
-            model = self.models.get(label) or untrained_model(fixed_paths(self.settings))
-            self._ready = LabelScorer(self.index, int(label), model, self.shared, self.settings, self._space)
+    def of(self, edge_type: int) -> EdgeTypeScorer:
+        if self._ready is None or self._ready.edge_type != edge_type:
+            model = self.models.get(edge_type) or untrained_model(fixed_paths(self.settings))
+            self._ready = EdgeTypeScorer(self.index, int(edge_type), model, self.shared, self.settings, self._space)
         return self._ready

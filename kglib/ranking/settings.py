@@ -39,6 +39,8 @@ class PredictSettings(Section):
     """With no queries given, the (entity, relation) pairs that are asked."""
     min_probability: float = Field(default=0.1, ge=0, le=1)
     """With no queries given, the least probability that is listed."""
+    precision: float = Field(default=0.9, ge=0.5, le=1)
+    """The share of the `accepted` predictions that are true."""
     include: tuple[str, ...] = ()
     """With no queries given, fill the gaps of these relations only. `*` matches any text."""
     exclude: tuple[str, ...] = ()
@@ -50,7 +52,7 @@ class PredictSettings(Section):
 
 
 class ModelSettings(Section):
-    """All that the model's algorithms read; `kglib.runs.settings` adds the rest of the tree."""
+    """All that the model's algorithms read; `kglib.settings` adds the rest of the tree."""
 
     seed: int = Field(default=0, ge=0, lt=2**31)
     """Seeds every sample and split."""

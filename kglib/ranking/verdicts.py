@@ -1,4 +1,4 @@
-"""The two things that users ask of a label's scorer: a query's best answers, and a verdict on given answers."""
+"""The two things that users ask of an edge type's scorer: a query's best answers, and a verdict on given answers."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from kglib.graph.adjacency import find_edges
 from kglib.graph.sampling import hidden_sets
 from kglib.ranking.evidence import NO_EVIDENCE, Explainer
 from kglib.ranking.model import KNOTS
-from kglib.ranking.scoring import Answers, LabelScorer
+from kglib.ranking.scoring import Answers, EdgeTypeScorer
 
 WANTED_AT_ONCE = 4096
 
@@ -28,7 +28,7 @@ class Verdict(NamedTuple):
 
 
 class Judge:
-    def __init__(self, scorer: LabelScorer, reasons: int | None = None) -> None:
+    def __init__(self, scorer: EdgeTypeScorer, reasons: int | None = None) -> None:
         self.scorer = scorer
         self._explainer = Explainer(scorer)
         self._reasons = scorer.settings.predict.evidence if reasons is None else reasons
@@ -60,11 +60,11 @@ class Judge:
 
     def judge(self, entity: int, given: Ints) -> Iterator[Verdict]:
         """A verdict on each of some distinct answers (int64). A stored one is judged as if it were absent."""
-        graph, label = self.scorer.index.graph, self.scorer.label
-        stored = find_edges(graph, entity, label, given)[0] >= 0
+        graph, edge_type = self.scorer.index.graph, self.scorer.edge_type
+        stored = find_edges(graph, entity, edge_type, given)[0] >= 0
         groups = [(given[~stored], False)]
         groups += [
-            (hidden, True) for _, hidden in hidden_sets(graph, label, np.full(stored.sum(), entity), given[stored])
+            (hidden, True) for _, hidden in hidden_sets(graph, edge_type, np.full(stored.sum(), entity), given[stored])
         ]
         for group, hide in groups:
             for first in range(0, len(group), WANTED_AT_ONCE):

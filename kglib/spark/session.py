@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
-from kglib.deploy.jvm import start_jvm
-from kglib.deploy.options import SubmitOptions, profile
-from kglib.deploy.plan import complete
 from kglib.errors import SetupError
 from kglib.spark.jars import check_java, graphframes_coordinates
+from kglib.spark.jvm import start_jvm
+from kglib.spark.options import SubmitOptions, profile
+from kglib.spark.plan import complete
 
 GRAPHFRAMES_CLASS = "org.graphframes.GraphFramePythonAPI"
 

@@ -11,7 +11,7 @@ from pyspark.sql import SparkSession
 
 import kglib
 from kglib.cache import cache_folder
-from kglib.storage import Location
+from kglib.io.locations import Location
 
 _shipped: WeakKeyDictionary[SparkContext, set[str]] = WeakKeyDictionary()
 PACKAGE = Path(kglib.__file__).parent

@@ -1,6 +1,6 @@
 import pytest
 
-from kglib.storage import LocalLocation
+from kglib.io.locations import LocalLocation
 from tests.deploy.harness import SUBMIT, live_run, nightly_arguments, run_arguments, succeed
 
 

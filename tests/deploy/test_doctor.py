@@ -7,9 +7,9 @@ from pyspark.errors import PySparkAttributeError
 from kglib.deploy import doctor, sizing
 from kglib.deploy.probe import Host
 from kglib.errors import OutputError, SetupError
+from kglib.io.locations import locate
 from kglib.spark import jars
 from kglib.spark.session import check_session
-from kglib.storage import locate
 
 HOST = Host("node-1", memory=16 * sizing.GIB, free_disk=20 * sizing.GIB, versions={"numba": "0.62.1"}, broken={})
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from kglib.storage import LocalLocation
+from kglib.io.locations import LocalLocation
 from tests.deploy.harness import ROOT, assert_same_predictions, run_arguments, succeed
 
 pytestmark = pytest.mark.slow

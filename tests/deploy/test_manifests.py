@@ -8,9 +8,9 @@ import yaml
 from databricks.bundles.jobs import Job
 from kubernetes_validate.utils import ValidationError, latest_version, validate
 
-from kglib.deploy.cluster import DRIVER_IN_IMAGE
-from kglib.deploy.options import SubmitOptions, profile, read_properties
 from kglib.deploy.submit import split
+from kglib.spark.cluster import DRIVER_IN_IMAGE
+from kglib.spark.options import SubmitOptions, profile, read_properties
 from tests.deploy.harness import ROOT
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kglib.storage import LocalLocation
+from kglib.io.locations import LocalLocation
 from tests.deploy.harness import (
     SUBMIT,
     assert_same_predictions,

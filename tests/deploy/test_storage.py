@@ -2,7 +2,7 @@
 
 import pytest
 
-from kglib.storage import LocalLocation, VolumeLocation, locate
+from kglib.io.locations import LocalLocation, VolumeLocation, locate
 
 
 def test_spark_and_python_agree_on_an_odd_name(spark, tmp_path):

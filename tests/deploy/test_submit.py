@@ -5,12 +5,12 @@ import tarfile
 
 import pytest
 
-from kglib.deploy import pack
-from kglib.deploy.cluster import RemoteError, conclude, follow, submit_command
-from kglib.deploy.options import SubmitOptions
-from kglib.deploy.plan import complete
 from kglib.deploy.submit import split
 from kglib.errors import OutputError, SettingsError, SetupError
+from kglib.spark import pack
+from kglib.spark.cluster import RemoteError, conclude, follow, submit_command
+from kglib.spark.options import SubmitOptions
+from kglib.spark.plan import complete
 from tests.deploy.harness import SUBMIT, call, succeed
 
 

@@ -5,9 +5,9 @@ import re
 import pytest
 
 from kglib.errors import OutputError
-from kglib.graph.readers.files import hadoop_path
-from kglib.runs.outputs import replacing
-from kglib.storage import HadoopLocation, locate
+from kglib.io.locations import HadoopLocation, locate
+from kglib.io.outputs import replacing
+from kglib.io.readers.files import hadoop_path
 from tests.deploy.harness import (
     SUBMIT,
     assert_same_predictions,

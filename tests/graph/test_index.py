@@ -20,13 +20,13 @@ def test_the_index_holds_exactly_the_facts_that_are_not_held_out(tmp_path, monke
     triples = random_triples(seed)
     index = index_of(triples, tmp_path, [(*fact, 0) for fact in triples[::5]])
     matrices = matrices_of(index, set(triples) - set(triples[::5]))
-    for label, matrix in enumerate(matrices):
-        assert index.graph.members(label).tolist() == np.flatnonzero(matrix.any(axis=1)).tolist()
-        assert index.graph.degrees(label).tolist() == [count for count in matrix.sum(axis=1) if count]
+    for edge_type, matrix in enumerate(matrices):
+        assert index.graph.members(edge_type).tolist() == np.flatnonzero(matrix.any(axis=1)).tolist()
+        assert index.graph.degrees(edge_type).tolist() == [count for count in matrix.sum(axis=1) if count]
         for entity, row in enumerate(matrix):
-            assert index.graph.neighbours(entity, label).tolist() == np.flatnonzero(row).tolist()
-        assert len(index.graph.neighbours(index.graph.entities, label)) == 0
-        sample = sample_edges(index.graph, label, 1000, np.random.default_rng(0))
+            assert index.graph.neighbours(entity, edge_type).tolist() == np.flatnonzero(row).tolist()
+        assert len(index.graph.neighbours(index.graph.entities, edge_type)) == 0
+        sample = sample_edges(index.graph, edge_type, 1000, np.random.default_rng(0))
         assert sorted(zip(*sample, strict=True)) == sorted(zip(*np.nonzero(matrix), strict=True))
 
 
@@ -48,7 +48,7 @@ def test_a_fact_is_held_out_with_its_twin_and_whatever_else_the_graph_holds(tmp_
     pairs = {(head, tail) for head, _, tail in random_triples(0, 40, 1, 300)}
     triples = [fact for head, tail in pairs for fact in ((head, "child", tail), (tail, "parent", head))]
     index = index_of(triples, tmp_path / "one")
-    twins = [find_twin(index.graph, label, np.random.default_rng(0)) for label in (0, 2)]
+    twins = [find_twin(index.graph, edge_type, np.random.default_rng(0)) for edge_type in (0, 2)]
     assert twins == [3, 1]
     held = held_names(index, 0, 3)
     assert 0.2 < len(held) / len(pairs) < 0.4

@@ -8,7 +8,7 @@ from kglib.hiri.corridors import LEAST_LONG_ANCHORS
 from kglib.hiri.discovery import EDGE_SCHEMA, STEPS, corridor_edges, discovered_paths
 from kglib.hiri.settings import PathSettings
 from kglib.hiri.trie import END
-from kglib.storage import locate
+from kglib.io.locations import locate
 from tests.graphs import index_of, matrices_of, random_triples
 
 UNCAPPED = {"group_cap": 1000, "entity_cap": 1000, "candidates": 20_000}
@@ -17,8 +17,8 @@ UNCAPPED = {"group_cap": 1000, "entity_cap": 1000, "candidates": 20_000}
 def brute_force(matrices, longest, forward_only):
     """For each relation and path type, the facts whose ends it joins without visiting an entity twice."""
     support = Counter()
-    for label in range(0, len(matrices), 2):
-        for head, tail in zip(*np.nonzero(matrices[label]), strict=True):
+    for edge_type in range(0, len(matrices), 2):
+        for head, tail in zip(*np.nonzero(matrices[edge_type]), strict=True):
             types, open_paths = set(), [((head,), ())]
             while open_paths:
                 stops, steps = open_paths.pop()
@@ -29,7 +29,7 @@ def brute_force(matrices, longest, forward_only):
                         types.add((*steps, step))
                     elif len(steps) + 1 < longest:
                         open_paths.append(((*stops, entity), (*steps, step)))
-            support.update((label, steps) for steps in types - {(label,)})
+            support.update((edge_type, steps) for steps in types - {(edge_type,)})
     return dict(support)
 
 
@@ -47,7 +47,7 @@ def test_motifs_find_what_brute_force_finds(spark, tmp_path, triples, longest, f
     edges = corridor_edges(index, dict.fromkeys(range(len(index.relations)), 10**9), settings, 0)
     corridors = spark.createDataFrame(pa.Table.from_batches(edges).to_pandas(), EDGE_SCHEMA)
     paths = discovered_paths(corridors, settings, 2, locate(tmp_path / "corridors")).collect()
-    found = {(row.label, tuple(row[step] for step in STEPS if row[step] != END)): row.support for row in paths}
+    found = {(row.edge_type, tuple(row[step] for step in STEPS if row[step] != END)): row.support for row in paths}
     assert found == brute_force(matrices_of(index, triples), longest, forward_only)
 
 

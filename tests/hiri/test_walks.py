@@ -13,8 +13,8 @@ from tests.graphs import all_paths, index_of, matrices_of, random_triples, trans
 def dense_walk(matrices, start, path):
     """Eq. 3's feature. A walker is lost on coming back to the start, or to the only entity that its own came from."""
     mass, behind = np.eye(matrices.shape[1])[start], np.zeros(matrices.shape[1:], bool)
-    for label in path:
-        flow = mass[:, None] * transitions(matrices[label]) * ~behind
+    for edge_type in path:
+        flow = mass[:, None] * transitions(matrices[edge_type]) * ~behind
         flow[:, start] = 0
         mass, behind = flow.sum(axis=0), (flow.T > 0) & ((flow > 0).sum(axis=0) == 1)[:, None]
     return mass
@@ -35,17 +35,17 @@ def walked(explorer, query):
 @pytest.mark.parametrize("hide", [False, True])
 def test_walks_and_equation_8_equal_dense_products(tmp_path, seed, hide):
     triples = random_triples(seed)
-    index, paths, label = index_of(triples, tmp_path), all_paths(6, 3), seed
-    explorer = Explorer(index.graph, label, -1, pad(*paths), ModelSettings(), new_workspace())
-    for entity in index.graph.members(label).tolist():
-        matrices, query = matrices_of(index, triples), Query(entity, label)
+    index, paths, edge_type = index_of(triples, tmp_path), all_paths(6, 3), seed
+    explorer = Explorer(index.graph, edge_type, -1, pad(*paths), ModelSettings(), new_workspace())
+    for entity in index.graph.members(edge_type).tolist():
+        matrices, query = matrices_of(index, triples), Query(entity, edge_type)
         if hide:
-            answer = index.graph.neighbours(entity, label)[0]
-            matrices[label, entity, answer] = matrices[label ^ 1, answer, entity] = False
-            query = hiding(index.graph, entity, label, [answer])
+            answer = index.graph.neighbours(entity, edge_type)[0]
+            matrices[edge_type, entity, answer] = matrices[edge_type ^ 1, answer, entity] = False
+            query = hiding(index.graph, entity, edge_type, [answer])
         expected = np.column_stack([dense_walk(matrices, entity, path) for path in paths])
         np.testing.assert_allclose(walked(explorer, query), expected, rtol=1e-5)
-        local = transitions(matrices[label]) @ transitions(matrices[label].T) @ transitions(matrices[label])
+        local = transitions(matrices[edge_type]) @ transitions(matrices[edge_type].T) @ transitions(matrices[edge_type])
         np.testing.assert_allclose(by_entity(explorer, explorer.local), local[entity], rtol=1e-5)
 
 

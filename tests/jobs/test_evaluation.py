@@ -23,8 +23,8 @@ def slow_rank(scorer, fact, backward, true):
     if (number := scorer.index.relations.names.find(relation)) == len(scorer.index.relations):
         return (len(names) + 1) / 2
     asked, target = (tail, head) if backward else (head, tail)
-    label_scorer = scorer.of(2 * number + backward)
-    answers = label_scorer.answer(label_scorer.query(names.find(asked)))
+    edge_type_scorer = scorer.of(2 * number + backward)
+    answers = edge_type_scorer.answer(edge_type_scorer.query(names.find(asked)))
     scores = {
         names[entity]: score
         for entity, score in zip(answers.entities, answers.scores, strict=True)

@@ -3,9 +3,9 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from kglib.pipelines import ingest
-from kglib.runs.settings import Settings
-from kglib.storage import locate
+from kglib.io.locations import locate
+from kglib.settings import Settings
+from kglib.workflows import ingest
 from tests.graphs import random_triples
 
 

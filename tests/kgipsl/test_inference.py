@@ -54,9 +54,9 @@ def test_a_mined_rule_is_grounded_wherever_its_body_holds_a_candidate(case, monk
     graph, sample = (whole := case(stored, {})).index.graph, None
     if sampled:
         sample = both_ways(graph, np.arange(0, len(graph.neighbour), 3))
-        entities, labels = edge_origins(graph, sample)
-        forward = labels % 2 == 0
-        seen = set(whole.named([entities[forward], labels[forward] // 2, graph.neighbour[sample][forward]]))
+        entities, edge_types = edge_origins(graph, sample)
+        forward = edge_types % 2 == 0
+        seen = set(whole.named([entities[forward], edge_types[forward] // 2, graph.neighbour[sample][forward]]))
     expected = []
     for x, a, b, y in product(names, repeat=4):
         body = [(x, "r1", a), (b, "r2", a), (b, "r1", y)]

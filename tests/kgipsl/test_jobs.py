@@ -6,8 +6,8 @@ import pytest
 
 from kglib import Model, psl
 from kglib.errors import RuleError
-from kglib.evaluation.classification import average_precision
 from kglib.example import world
+from kglib.ranking.classification import average_precision
 
 PARTS = ["head", "relation", "tail"]
 FACTS = sorted({*world().train, *world().valid})

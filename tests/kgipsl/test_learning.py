@@ -6,7 +6,6 @@ import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
-from kglib.evaluation.classification import average_precision, classification_metrics, roc_area
 from kglib.kgipsl.belief import Claims, Rivalry, believe, corrupt, fit_belief, single_by_source
 from kglib.kgipsl.facts import Facts, edge_positions
 from kglib.kgipsl.learning import Learner
@@ -16,6 +15,7 @@ from kglib.kgipsl.thresholds import VERDICTS, fit_thresholds
 from kglib.kgipsl.weights import Weights
 from kglib.kgipsl.world import World
 from kglib.psl.settings import PslSettings
+from kglib.ranking.classification import average_precision, classification_metrics, roc_area
 from tests.graphs import index_of, random_triples
 
 

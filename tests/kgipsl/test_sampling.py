@@ -73,11 +73,13 @@ def test_the_sample_depends_on_the_seed_and_not_on_how_tasks_share_the_entities(
     assert len(whole) < len(both_ways(weights.graph, whole)) <= len(weights.graph.neighbour)
 
 
-def test_a_seed_in_the_core_keeps_a_neighbour_under_each_label(weighted):
+def test_a_seed_in_the_core_keeps_a_neighbour_under_each_edge_type(weighted):
     weights = weighted[0]
     edges = sample_around(weights, np.arange(12), SamplingSettings(core=0), 0)
     assert (
-        len(set(zip(*edge_origins(weights.graph, edges), strict=True))) == len(weights.graph.group_label) == len(edges)
+        len(set(zip(*edge_origins(weights.graph, edges), strict=True)))
+        == len(weights.graph.group_edge_type)
+        == len(edges)
     )
 
 

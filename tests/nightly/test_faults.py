@@ -6,9 +6,9 @@ import json
 
 import pytest
 
+from kglib.io.locations import LocalLocation
 from kglib.nightly.job import nightly
-from kglib.nightly.store import Store
-from kglib.storage import LocalLocation
+from kglib.store.nightly_store import Store
 from tests.nightly.nights import QUICK, QUICK_OPTIONS, assert_same_results, assert_whole, contents, live, summary_of
 
 STAGES = ["graph", "model", "gate", "rejects", "predictions", "changes", "report"]

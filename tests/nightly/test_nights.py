@@ -9,13 +9,13 @@ import pytest
 from kglib import Completer, Model
 from kglib.errors import GateError, OutputError
 from kglib.example import world
-from kglib.graph.readers.settings import InputSettings
-from kglib.nightly import night
-from kglib.nightly.changes import read_rejects, with_twins
+from kglib.io.locations import HadoopLocation, LocalLocation
+from kglib.io.readers.settings import InputSettings
 from kglib.nightly.job import nightly
-from kglib.pipelines.ingest import Inputs, ingest
-from kglib.runs.settings import Settings
-from kglib.storage import HadoopLocation, LocalLocation
+from kglib.settings import Settings
+from kglib.workflows import night
+from kglib.workflows.changes import read_rejects, with_twins
+from kglib.workflows.ingest import Inputs, ingest
 from tests.nightly.nights import (
     PARTS,
     QUICK,

@@ -8,15 +8,15 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from kglib.errors import BusyError, OutputError, RunError
-from kglib.nightly.draft import Draft
-from kglib.nightly.locking import Lease, sole_writer
-from kglib.nightly.store import Store
-from kglib.storage import HadoopLocation, LocalLocation
+from kglib.io.locations import HadoopLocation, LocalLocation
+from kglib.store.draft import Draft
+from kglib.store.locking import Lease, sole_writer
+from kglib.store.nightly_store import Store
 
 HOLDER = """
 import sys, time
-from kglib.nightly.locking import Lease, sole_writer
-from kglib.storage import LocalLocation
+from kglib.store.locking import Lease, sole_writer
+from kglib.io.locations import LocalLocation
 folder = LocalLocation(sys.argv[1])
 with Lease(folder, 2).held() if sys.argv[2] == "lease" else sole_writer(folder, 2):
     print("held", flush=True)

@@ -8,10 +8,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.psl_models import public_model
-from kglib.pipelines.psl import solve_model
 from kglib.psl import parse_rules
 from kglib.psl.model_data import read_predicates
 from kglib.psl.model_file import read_model
+from kglib.workflows.psl import solve_model
 
 
 def write_model(folder, rules, predicates, **more):

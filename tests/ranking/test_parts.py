@@ -5,20 +5,20 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from kglib.evaluation.protocol import Popularity
 from kglib.graph.adjacency import Query
 from kglib.hiri.trie import pad
 from kglib.ranking import calibration
-from kglib.ranking.constants import BEST, MIRROR, UNSEEN
 from kglib.ranking.exploring import Explorer, new_workspace
 from kglib.ranking.forest import DEPTH, evaluate, forest_of
 from kglib.ranking.gaps import sample_entities
 from kglib.ranking.model import KNOTS, Calibration, SharedModel
-from kglib.ranking.profiles import role_of
+from kglib.ranking.protocol import Popularity
 from kglib.ranking.relations import WILDCARD_PATHS, untrained_model
-from kglib.ranking.scoring import LabelScorer
+from kglib.ranking.scoring import EdgeTypeScorer
 from kglib.ranking.settings import ModelSettings
 from kglib.ranking.softmax import sample_by_weight, softmax_loss
+from kglib.signals.constant_rules import BEST, MIRROR, UNSEEN
+from kglib.signals.profiles import role_of
 from tests.graphs import index_of, matrices_of, random_triples
 
 
@@ -67,11 +67,11 @@ def test_rules_with_constants_equal_plain_counting(tmp_path, seed):
         votes[explorer.entities] = explorer.space.tally.votes[: len(explorer.entities), [BEST, MIRROR + BEST]]
         for candidate in everyone[~matrices[0, entity] & (everyone != entity)]:
             forward = mirror = 0
-            for label, constant in zip(*np.nonzero(matrices[:, entity]), strict=True):
-                peers = matrices[label, :, constant] & (everyone != entity)
+            for edge_type, constant in zip(*np.nonzero(matrices[:, entity]), strict=True):
+                peers = matrices[edge_type, :, constant] & (everyone != entity)
                 forward = max(forward, matrices[0, peers, candidate].sum() / (peers.sum() + UNSEEN))
-            for label, constant in zip(*np.nonzero(matrices[:, candidate]), strict=True):
-                peers = matrices[label, :, constant] & (everyone != candidate)
+            for edge_type, constant in zip(*np.nonzero(matrices[:, candidate]), strict=True):
+                peers = matrices[edge_type, :, constant] & (everyone != candidate)
                 mirror = max(mirror, matrices[0, entity, peers].sum() / (peers.sum() + UNSEEN))
             assert votes[candidate] == pytest.approx([forward, mirror])
 
@@ -131,6 +131,6 @@ def test_a_trusted_link_puts_a_candidate_on_the_shortlist(tmp_path, hits, listed
     last = np.arange(len(model.steps)) == len(model.steps) - 1
     model = replace(model, hits=hits * last, totals=100 * last, path_weights=np.float32(-50) * last)
     settings = ModelSettings(ranker={"shortlist": 2})
-    scorer = LabelScorer(index, 0, model, SharedModel([]), settings, new_workspace())
+    scorer = EdgeTypeScorer(index, 0, model, SharedModel([]), settings, new_workspace())
     answers = scorer.answer(scorer.query(ann))
     assert (zoe in answers.entities[scorer.shortlist(scorer.query(ann), answers.open).places]) == listed

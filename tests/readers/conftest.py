@@ -2,13 +2,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kglib.graph.readers.accounts import Account
-from kglib.graph.readers.files import list_files
-from kglib.graph.readers.layout import choose_parser
-from kglib.graph.readers.settings import InputSettings
-from kglib.graph.readers.shapes import TRIPLES
-from kglib.graph.readers.streaming import Limits, Piece, parse_piece
-from kglib.storage import locate
+from kglib.io.locations import locate
+from kglib.io.readers.accounts import Account
+from kglib.io.readers.files import list_files
+from kglib.io.readers.layout import choose_parser
+from kglib.io.readers.settings import InputSettings
+from kglib.io.readers.shapes import TRIPLES
+from kglib.io.readers.streaming import Limits, Piece, parse_piece
 
 
 @pytest.fixture

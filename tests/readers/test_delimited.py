@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from kglib.errors import InputError, LimitError, SettingsError
-from kglib.graph.readers.blocks import normalise, parse_block, read_blocks
-from kglib.graph.readers.delimited import DelimitedParser
-from kglib.graph.readers.jsonlines import JsonLinesParser
-from kglib.graph.readers.shapes import LABELS, QUERIES, TRIPLES
-from kglib.storage import locate
+from kglib.io.locations import locate
+from kglib.io.readers.blocks import normalise, parse_block, read_blocks
+from kglib.io.readers.delimited import DelimitedParser
+from kglib.io.readers.jsonlines import JsonLinesParser
+from kglib.io.readers.shapes import LABELS, QUERIES, TRIPLES
 
 FACTS = [("Ann", "lives_in", "New York"), ("Tom", "knows", "Zoë"), ("Zoë", "knows", "Ann")]
 ODD_NAMES = [

@@ -7,11 +7,11 @@ import pytest
 
 from benchmarks.dump_writer import dump_entity, dump_fact, dump_lines, write_dump
 from kglib.errors import InputError
-from kglib.graph.readers.folding import masters_of
-from kglib.graph.readers.ntriples import Kind
-from kglib.graph.readers.settings import InputSettings
-from kglib.graph.readers.sources import read_triples
-from kglib.storage import locate
+from kglib.io.locations import locate
+from kglib.io.readers.folding import masters_of
+from kglib.io.readers.ntriples import Kind
+from kglib.io.readers.settings import InputSettings
+from kglib.io.readers.sources import read_triples
 
 WORLD = [(f'p{number} "Zoë"', f"r{number % 12}", f'p{number * 7 % 300} "Zoë"') for number in range(400)]
 TESTS = """

@@ -8,9 +8,9 @@ import pandas as pd
 import pytest
 
 from kglib.errors import InputError, LimitError
-from kglib.graph.readers.settings import InputSettings
-from kglib.graph.readers.sources import fingerprint, read_labels, read_queries, read_triples
-from kglib.storage import locate
+from kglib.io.locations import locate
+from kglib.io.readers.settings import InputSettings
+from kglib.io.readers.sources import fingerprint, read_labels, read_queries, read_triples
 
 DEFAULTS = InputSettings()
 LARGE = InputSettings(driver_bytes=0)
@@ -33,7 +33,7 @@ def remote(spark, tmp_path):
 
 
 def test_the_settings_import_nothing_heavy():
-    code = "import sys, kglib.graph.readers.settings; assert not {'pyspark', 'pyarrow', 'numba'} & set(sys.modules)"
+    code = "import sys, kglib.io.readers.settings; assert not {'pyspark', 'pyarrow', 'numba'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

@@ -5,10 +5,10 @@ import pytest
 from pyspark.sql import functions as F
 
 from kglib.errors import OutputError
-from kglib.graph.readers.settings import InputSettings
-from kglib.graph.readers.sources import read_triples
-from kglib.runs.tables import write_table
-from kglib.storage import locate
+from kglib.io.locations import locate
+from kglib.io.readers.settings import InputSettings
+from kglib.io.readers.sources import read_triples
+from kglib.io.tables import write_table
 
 NAMES = [
     "=1+1",

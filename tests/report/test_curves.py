@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import precision_recall_curve
 
-from kglib.evaluation.report.curves import calibration, cut_at, precision_recall
+from kglib.report.curves import calibration, cut_at, precision_recall
 
 
 def bins_of(probabilities, held_out, absent):

@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 
 from kglib import Completer
-from kglib.evaluation.report.paths import reasons_of
 from kglib.example import world
-from kglib.pipelines.reporting import write_report
 from kglib.ranking.evidence import SEPARATOR, chain_text, record_text
+from kglib.report.paths import reasons_of
+from kglib.workflows.reporting import write_report
 from tests.nightly.nights import PARTS, QUICK
 
 SCRIPT, QUOTE = "<script>alert(1)</script>", '"><img src=x onerror=alert(2)>'

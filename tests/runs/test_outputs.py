@@ -1,8 +1,8 @@
 import pytest
 
 from kglib.errors import OutputError
-from kglib.runs.outputs import replacing
-from kglib.storage import locate
+from kglib.io.locations import locate
+from kglib.io.outputs import replacing
 
 
 def write(folder, name):

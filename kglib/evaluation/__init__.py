@@ -1,1 +1,0 @@
-"""Ranks, classification metrics and the report."""

@@ -1,0 +1,1 @@
+"""The kinds of evidence for a fact, one module each."""

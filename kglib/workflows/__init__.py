@@ -1,0 +1,1 @@
+"""The jobs' steps, in order. The arithmetic is in the packages below."""

@@ -1,0 +1,222 @@
+"""Reads a graph and stores it as Parquet tables of dense ids, from which each machine builds its index."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as F
+
+from kglib.arrays import Ints, run_starts
+from kglib.columns import PARTS
+from kglib.errors import InputError, LimitError
+from kglib.graph import splits
+from kglib.graph.edge_types import forward
+from kglib.graph.index import Index
+from kglib.graph.statistics import CATEGORIES, find_twin
+from kglib.graph.stored import GraphView, StoredGraph
+from kglib.io.locations import Location
+from kglib.io.readers.sources import Source, read_labels, read_triples
+from kglib.settings import Settings
+from kglib.spark.progress import stage
+from kglib.spark.tasks import distribute, gather, pack, task_count
+from kglib.store.files import write_small_table
+
+MOST_RELATIONS = 200_000
+MOST_ENTITIES = 2**31 - 2
+SLICE_BITS = 16  # a large relation is bucketed in slices of 2**16 heads
+PARTITION_FACTS = 1_000_000  # a task's hash tables then fit in about a hundred megabytes
+FACTS_PER_QUERY = 5000  # scanning this many facts costs about as much as answering one query
+HELD_OUT_SCHEMA = "head int, relation int, tail int, fold int"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    triples: Source
+    valid: Source | None = None
+    labels: Source | None = None
+    quarantine: Location | None = None  # where a few malformed rows of the triples are set aside
+
+
+def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Location, scratch: Location) -> StoredGraph:
+    """Store the triples together with the validation facts, and mark the facts that training must not see."""
+    with stage(spark, "read"):
+        triples = read_triples(spark, inputs.triples, settings.input, scratch, inputs.quarantine)
+        facts, labels = triples.facts.withColumn("valid", F.lit(False)), triples.labels
+        if inputs.valid is not None:
+            valid = read_triples(spark, inputs.valid, settings.input, scratch).facts
+            facts = facts.unionByName(valid.withColumn("valid", F.lit(True)), allowMissingColumns=True)
+        if inputs.labels is not None:
+            labels = read_labels(spark, inputs.labels, settings.input, scratch)
+    with stage(spark, "number entities"):
+        relations = _write_relations(facts, labels, folder / "relations")
+        entity_count = _write_entities(facts, labels, folder / "entities")
+    with stage(spark, "store facts"):
+        partitions = max(triples.summary["facts"] // PARTITION_FACTS, spark.sparkContext.defaultParallelism)
+        numbered = _number(facts, StoredGraph(folder).names_view(spark))
+        _bucket(numbered, partitions).write.parquet((folder / "facts").uri)
+    with stage(spark, "index"):
+        _write_statistics(spark, StoredGraph(folder), relations, settings.seed)
+        graph = StoredGraph(folder)
+        held_out = (
+            _given_folds(spark, graph, settings) if inputs.valid is not None else _own_folds(spark, graph, settings)
+        )
+        held_out.write.parquet((folder / "held_out").uri)
+    summary = _summarise(graph, entity_count)
+    (folder / "graph.json").write_json({**summary, "given_valid": inputs.valid is not None, "input": triples.summary})
+    return graph
+
+
+def _describe(names: DataFrame, labels: DataFrame | None) -> DataFrame:
+    labelled = (
+        names.join(labels, "name", how="left") if labels else names.withColumn("label", F.lit(None).cast("string"))
+    )
+    return labelled.select("name", "label", F.xxhash64("name").alias("key"))
+
+
+def _write_relations(facts: DataFrame, labels: DataFrame | None, folder: Location) -> pa.Table:
+    names = facts.select(F.col("relation").alias("name")).distinct()
+    rows = sorted(_describe(names, labels).orderBy("name").limit(MOST_RELATIONS + 1).collect())
+    if len(rows) > MOST_RELATIONS:
+        raise LimitError(
+            f"The triples have over {MOST_RELATIONS:,} relations, which is the limit; "
+            "if their columns are not head, relation, tail, give the order in --set input.columns."
+        )
+    schema = pa.schema({"name": pa.string(), "label": pa.string(), "key": pa.int64()})
+    table = pa.Table.from_pylist([row.asDict() for row in rows], schema)
+    write_small_table(table, folder)
+    return table
+
+
+def _write_entities(facts: DataFrame, labels: DataFrame | None, folder: Location) -> int:
+    """Returns their count. An entity's id is its place in the files, which are in the order of the names."""
+    names = facts.select(F.explode(F.array("head", "tail")).alias("name")).distinct()
+    _describe(names, labels).orderBy("name").write.parquet(folder.uri)
+    count = facts.sparkSession.read.schema("key long").parquet(folder.pattern).count()
+    if count > MOST_ENTITIES:
+        raise LimitError(f"The triples have {count:,} entities; the limit is {MOST_ENTITIES:,}.")
+    return count
+
+
+def _number(facts: DataFrame, names: GraphView) -> DataFrame:
+    """Replaces names by ids, from each machine's own dictionaries: joins would shuffle all the facts twice."""
+
+    def look_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+            for part in PARTS:
+                dictionary = names.open().dictionary(part)
+                ids = dictionary.find_all(batch[part])
+                if (ids == len(dictionary)).any():
+                    raise InputError("The triples changed while they were read; give a copy that stays as it is.")
+                columns[part] = ids.astype(np.int32)
+            yield pa.RecordBatch.from_pydict(columns)
+
+    return facts.mapInArrow(
+        look_up, ", ".join(f"{name} {'int' if name in PARTS else kind}" for name, kind in facts.dtypes)
+    )
+
+
+def _bucket(facts: DataFrame, partitions: int) -> DataFrame:
+    """One row for each distinct fact, in buckets by relation."""
+    bucketed = facts.withColumn("slice", F.shiftright("head", SLICE_BITS)).repartition(partitions, "relation", "slice")
+    distinct = bucketed.groupBy("relation", "slice", "head", "tail").agg(*_merge_repeats(facts.columns))
+    # One number is sorted by radix, several times as fast as three columns.
+    return distinct.drop("slice").sortWithinPartitions(F.shiftleft(F.col("relation").cast("long"), 32) + F.col("head"))
+
+
+def _merge_repeats(columns: list[str]) -> list[Column]:
+    mentions = F.coalesce("mentions", F.lit(1)) if "mentions" in columns else F.lit(1)
+    confidence = F.coalesce("confidence", F.lit(1.0)) if "confidence" in columns else F.lit(1.0)
+    merged = [
+        F.min("valid").alias("valid"),
+        F.sum(mentions).cast("double").alias("mentions"),
+        F.max(confidence).cast("float").alias("confidence"),
+    ]
+    if "source" in columns:
+        claim = F.struct("source", confidence.cast("float").alias("confidence"))
+        merged.append(F.sort_array(F.collect_set(claim)).alias("claims"))
+    return merged
+
+
+def _write_statistics(spark: SparkSession, graph: StoredGraph, relations: pa.Table, seed: int) -> None:
+    view = graph.view(spark)
+
+    def survey(chosen: range) -> Ints:
+        index = view.open()
+        return np.array([_survey(index, relation, seed) for relation in chosen])
+
+    tasks = task_count(spark, len(relations))
+    shares = [range(first, last) for first, last in pairwise(np.linspace(0, len(relations), tasks + 1).astype(int))]
+    rows = np.concatenate(gather(spark, [[number] for number in range(tasks)], lambda number: survey(shares[number])))
+    columns = dict(zip(("relation", "facts", "heads", "tails", "twin"), rows.T, strict=True))
+    write_small_table(
+        pa.table({**columns, "name": relations["name"], "label": relations["label"]}), graph.folder / "statistics"
+    )
+
+
+def _survey(index: Index, relation: int, seed: int) -> tuple[int, ...]:
+    graph, edge_type = index.graph, forward(relation)
+    twin = find_twin(graph, edge_type, index.random(seed, edge_type, "twin"))
+    return (
+        relation,
+        int(graph.degrees(edge_type).sum()),
+        len(graph.members(edge_type)),
+        len(graph.members(edge_type + 1)),
+        twin,
+    )
+
+
+def _with_folds(
+    index: Index, relation: int, heads: Ints, tails: Ints, seed: int, ends: tuple[float, ...]
+) -> pa.RecordBatch:
+    folds = splits.folds(index, relation, int(index.twins[forward(relation)]), heads, tails, seed, ends)
+    columns = (heads, np.full(len(heads), relation), tails, folds)
+    return pa.record_batch([column.astype(np.int32) for column in columns], names=[*PARTS, "fold"])
+
+
+def _own_folds(spark: SparkSession, graph: StoredGraph, settings: Settings) -> DataFrame:
+    view, sizes, seed = graph.view(spark), graph.sizes, settings.seed
+    share = min(settings.holdout.share, settings.holdout.facts / sizes.sum())
+
+    def hold_out(relations: list[int]) -> Iterator[pa.RecordBatch]:
+        index = view.open()
+        for relation in relations:
+            for heads, tails in splits.hold_out(index, relation, int(index.twins[forward(relation)]), share, seed):
+                yield _with_folds(index, relation, heads, tails, seed, splits.OWN_FOLD_ENDS)
+
+    groups = pack(range(len(sizes)), sizes, task_count(spark, sizes.sum() / FACTS_PER_QUERY))
+    return distribute(spark, groups, hold_out, HELD_OUT_SCHEMA)
+
+
+def _given_folds(spark: SparkSession, graph: StoredGraph, settings: Settings) -> DataFrame:
+    view, seed = graph.view(spark), settings.seed
+
+    def deal(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            heads, relations, tails = (column.to_numpy() for column in batch.columns)
+            for first, last in pairwise(run_starts(relations)):
+                ends = heads[first:last], tails[first:last]
+                yield _with_folds(view.open(), int(relations[first]), *ends, seed, splits.GIVEN_FOLD_ENDS)
+
+    facts = spark.read.schema("head int, relation int, tail int, valid boolean").parquet(
+        (graph.folder / "facts").pattern
+    )
+    return facts.where("valid").select(*PARTS).mapInArrow(deal, HELD_OUT_SCHEMA)
+
+
+def _summarise(graph: StoredGraph, entities: int) -> dict[str, Any]:
+    categories, sizes = np.array(graph.relations["category"].to_pylist()), graph.sizes
+    return {
+        "entities": entities,
+        "relations": len(sizes),
+        "facts": int(sizes.sum()),
+        "twinned_relations": int((graph.relations["twin"].to_numpy() >= 0).sum()),
+        "categories": {
+            name: {"relations": int((categories == name).sum()), "facts": int(sizes[categories == name].sum())}
+            for name in CATEGORIES
+        },
+    }
