@@ -41,7 +41,7 @@ def query_times(folder):
                 judge.best(entity, 10, 0.1)
             return 1000 * (time.process_time() - started) / len(entities)
 
-        relations = [index.relations.names.find(f"r{number}") for number in TIMED_RELATIONS]
+        relations = [index.relations.find(f"r{number}") for number in TIMED_RELATIONS]
         edge_types = [asking_edge_type(graph, relation) for relation in relations]
         gaps = {
             edge_type: plausible_entities(index, scorer.of(edge_type).explorer.role, TIMED_QUERIES)

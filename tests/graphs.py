@@ -44,9 +44,9 @@ def matrices_of(index, triples):
     matrices = np.zeros((2 * len(index.relations), size, size), bool)
     for head, relation, tail in triples:
         head, edge_type, tail = (
-            index.entities.names.find(head),
-            2 * index.relations.names.find(relation),
-            index.entities.names.find(tail),
+            index.entities.find(head),
+            2 * index.relations.find(relation),
+            index.entities.find(tail),
         )
         matrices[edge_type, head, tail] = matrices[edge_type + 1, tail, head] = True
     return matrices

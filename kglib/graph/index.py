@@ -82,6 +82,10 @@ class Dictionary:
 
         return map_array(unpack_once(self._folder / "table", unpack) / "slots", np.int32)
 
+    def find(self, name: str) -> int:
+        """The id of a name; `len(self)` for an unknown one."""
+        return int(self.find_all(pa.array([name]))[0])
+
     def find_all(self, names: pa.Array) -> Ints:
         """int64: the id of each name; `len(self)` for an unknown one."""
         return find_names(self._table, self.names.array, names)

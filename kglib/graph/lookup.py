@@ -18,7 +18,7 @@ def unknown_name(dictionary: Dictionary, name: str, kind: str) -> str:
 
 def resolve(dictionary: Dictionary, text: str, kind: str) -> int:
     """The id of a name, or of a label that only one name has."""
-    if (number := dictionary.names.find(text)) < len(dictionary):
+    if (number := dictionary.find(text)) < len(dictionary):
         return number
     labelled = pc.indices_nonzero(pc.equal(dictionary.labels.array, text)).to_pylist() if text else []
     if len(labelled) > 1:

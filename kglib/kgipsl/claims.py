@@ -73,7 +73,7 @@ def _claims_of(lists: pa.ListArray) -> tuple[Claims, list[str]]:
 
 def _exceptions(index: Index, program: Program, own: list[Clause]) -> Floats:
     """For each edge type, the factor on the odds of a second answer."""
-    exceptions, find = np.ones(index.graph.edge_types + 2), index.relations.names.find
+    exceptions, find = np.ones(index.graph.edge_types + 2), index.relations.find
     for rule in (rule for rule in program.rules if rule.kind == "functional"):
         edge_type = 2 * find(rule.subject.relation) + rule.subject.backward
         exceptions[edge_type] = max(1 - rule.hits / rule.total, LEAST_EXCEPTION)

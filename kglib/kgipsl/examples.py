@@ -49,7 +49,7 @@ def _cases(scorer: Scorer, relation: int, share: Share) -> tuple[Facts, Ints, Fl
     random, (heads, tails, folds) = index.random(scorer.settings.seed, edge_type, "verdicts"), index.held_out(edge_type)
     usable = np.flatnonzero(folds != Fold.GATE)
     chosen = random.choice(usable, min(share.facts, len(usable)), replace=False)
-    given = np.reshape([[index.entities.names.find(name) for name in pair] for pair in share.negatives], (-1, 2))
+    given = np.reshape([[index.entities.find(name) for name in pair] for pair in share.negatives], (-1, 2))
     given = given[(given < len(index.entities)).all(axis=1)]
 
     def absent(facts: Facts) -> Flags:

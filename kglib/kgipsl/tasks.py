@@ -102,7 +102,7 @@ class JointTask:
         if self.blocks == 1:
             return np.zeros(facts.size, np.int64)
         edge_types = asking_edge_types(index.graph, facts.relations) if backward is None else backward.astype(np.int64)
-        ruled = [index.relations.names.find(pattern.relation) for clause in self.own for pattern in clause.patterns]
+        ruled = [index.relations.find(pattern.relation) for clause in self.own for pattern in clause.patterns]
         together = np.isin(facts.relations, ruled) & (self.purpose is not Purpose.AUDIT)
         return np.where(together, 0, index.entities.keys[facts.ends(edge_types)[0]] % self.blocks)
 

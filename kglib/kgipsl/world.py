@@ -51,7 +51,7 @@ class World:
     def relation(self, name: str) -> int:
         """The id of a relation. One that the graph lacks gets a new id."""
         if name not in self._numbers:
-            number = self.index.relations.names.find(name)
+            number = self.index.relations.find(name)
             if number == len(self.index.relations):
                 number += len(self.new_relations)
                 self.new_relations.append(name)

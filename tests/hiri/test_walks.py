@@ -55,7 +55,7 @@ def test_a_step_over_its_budget_keeps_the_mass_and_stays_within_the_budget(tmp_p
     index = index_of(triples, tmp_path)
     settings = ModelSettings(walks=WalkSettings(edges=200, frontier=40))
     explorer = Explorer(index.graph, 0, -1, pad((0, 2)), settings, new_workspace())
-    reached = walked(explorer, Query(index.entities.names.find("start"), 0))
+    reached = walked(explorer, Query(index.entities.find("start"), 0))
     assert 150 <= np.count_nonzero(reached) <= 200
     assert reached.sum() == pytest.approx(1, abs=0.03)
 

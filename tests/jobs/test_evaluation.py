@@ -20,7 +20,7 @@ UNSEEN = [("Nobody", "speaks", "French"), ("Tom Alder", "owns", "Paris")]
 def slow_rank(scorer, fact, backward, true):
     """The mean rank among equals, from the score of every entity."""
     names, (head, relation, tail) = scorer.index.entities.names, fact
-    if (number := scorer.index.relations.names.find(relation)) == len(scorer.index.relations):
+    if (number := scorer.index.relations.find(relation)) == len(scorer.index.relations):
         return (len(names) + 1) / 2
     asked, target = (tail, head) if backward else (head, tail)
     edge_type_scorer = scorer.of(2 * number + backward)

@@ -18,7 +18,7 @@ class Case:
 
     def __init__(self, folder, stored, priors, sample=None):
         self.index = index_of(stored, folder)
-        entity, relation = self.index.entities.names.find, self.index.relations.names.find
+        entity, relation = self.index.entities.find, self.index.relations.find
         ids = np.array([(entity(h), relation(r), entity(t)) for h, r, t in priors], np.int64).reshape(-1, 3)
         self.world = World(self.index, Facts(*ids.T), np.array(list(priors.values()), float), sample)
 

@@ -49,7 +49,7 @@ def test_a_rule_is_kept_only_where_held_out_facts_bear_it_out(tmp_path):
         if draw.random() < 0.47:  # as many again are true, and missing
             held += [(person, "born_in", f"c{city}"), (person, "citizen", f"k{city}")]
     index = index_of(stored + held, tmp_path, [(*fact, 0) for fact in held])
-    entity, relation = index.entities.names.find, index.relations.names.find
+    entity, relation = index.entities.find, index.relations.find
     candidates = Facts(*np.array([(entity(h), relation(r), entity(t)) for h, r, t in priors]).T)
     body = Step("born_in", False), Step("in", False)
     rules = [MinedRule("path", Step(name, False), body, 90, 100, 0.9) for name in ("citizen", "visited")]
@@ -98,7 +98,7 @@ def claimed(tmp_path, accuracies, answers):
                 source
             )
     index = index_of(list(said), tmp_path)
-    facts = Facts(*np.array([(index.entities.names.find(h), 0, index.entities.names.find(t)) for h, _, t in said]).T)
+    facts = Facts(*np.array([(index.entities.find(h), 0, index.entities.find(t)) for h, _, t in said]).T)
     pairs = np.array([(number, source) for number, sources in enumerate(said.values()) for source in sources])
     claims, queries = Claims(*pairs.T, np.ones(len(pairs))), np.unique(facts.heads, return_inverse=True)[1]
     return Weights(index), facts, claims, queries, np.array([fact in truth for fact in said])

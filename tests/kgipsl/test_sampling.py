@@ -21,7 +21,7 @@ def weighted(tmp_path_factory):
     mentions, confidences = random.integers(1, 6, len(TRIPLES)).astype(float), random.uniform(0.2, 1, len(TRIPLES))
     table = pq.read_table(index.files.facts[0]).append_column("mentions", pa.array(mentions))
     pq.write_table(table.append_column("confidence", pa.array(confidences)), index.files.facts[0])
-    sizes, find, edges = Counter(relation for _, relation, _ in TRIPLES), index.entities.names.find, []
+    sizes, find, edges = Counter(relation for _, relation, _ in TRIPLES), index.entities.find, []
     for (head, relation, tail), count, confidence in zip(TRIPLES, mentions, confidences, strict=True):
         weight = count * confidence * np.log(1 + len(TRIPLES) / sizes[relation])
         edges += [(find(head), relation, find(tail), count, weight), (find(tail), relation, find(head), count, weight)]

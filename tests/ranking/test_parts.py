@@ -126,7 +126,7 @@ def test_a_stored_target_does_not_count_towards_its_own_popularity(tmp_path):
 @pytest.mark.parametrize(("hits", "listed"), [(90, True), (10, False)])
 def test_a_trusted_link_puts_a_candidate_on_the_shortlist(tmp_path, hits, listed):
     index = index_of([("ann", "met", "zoe"), *((f"fan{n}", "likes", f"star{n % 5}") for n in range(20))], tmp_path)
-    ann, zoe, met = index.entities.names.find("ann"), index.entities.names.find("zoe"), 2
+    ann, zoe, met = index.entities.find("ann"), index.entities.find("zoe"), 2
     model = untrained_model(np.concatenate([WILDCARD_PATHS, pad((met,))]))
     last = np.arange(len(model.steps)) == len(model.steps) - 1
     model = replace(model, hits=hits * last, totals=100 * last, path_weights=np.float32(-50) * last)
