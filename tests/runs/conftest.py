@@ -1,0 +1,9 @@
+import pytest
+
+from tests.fixtures.archives import unpack_first_release
+
+
+@pytest.fixture
+def stored(tmp_path):
+    """A fresh copy of what the first release wrote."""
+    return unpack_first_release(tmp_path / "stored")
