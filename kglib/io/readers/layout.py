@@ -3,7 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import pairwise
+from posixpath import commonpath, relpath
 
 from kglib.errors import InputError, LimitError
 from kglib.io.readers.blocks import NOT_UTF8, LineParser, is_utf8, normalise, read_blocks, too_long
@@ -25,7 +28,10 @@ from kglib.io.readers.shapes import (
     plain_word,
     recognise,
 )
+from kglib.io.readers.streaming import Piece
 
+THREADS_FOR_SAMPLES = 16
+RDF_FORMATS = {"ntriples", "freebase"}
 SAMPLE_LINES = 200
 TITLE_LINES = 20
 SEPARATORS = "\t,;|"
@@ -43,6 +49,26 @@ OTHER_FORMATS = {
 
 Sample = dict[int, str]
 """The first lines that are not blank, by their number."""
+
+
+def choose_parsers(files: list[InputFile], shape: Shape, settings: InputSettings) -> list[Piece]:
+    # Files in different folders may have the same name, and their blank nodes are different ones.
+    shared = commonpath([str(file) for file in files]) if len(files) > 1 else None
+
+    def choose(file: InputFile) -> LineParser | None:
+        return choose_parser(file, shape, settings, "" if shared is None else f"@{relpath(str(file), shared or '.')}")
+
+    # Opening a file on an object store is mostly waiting.
+    with ThreadPoolExecutor(THREADS_FOR_SAMPLES) as pool:
+        pieces = [Piece(file, parser) for file, parser in zip(files, pool.map(choose, files), strict=True) if parser]
+    for first, piece in pairwise(pieces):
+        formats = {first.parser.format, piece.parser.format}
+        if len(formats) > 1 and formats & RDF_FORMATS:
+            raise InputError(
+                f"{first.file} is {first.parser.format} but {piece.file} is {piece.parser.format}; "
+                "name files of one kind with a glob, or set input.format."
+            )
+    return pieces
 
 
 def choose_parser(file: InputFile, shape: Shape, settings: InputSettings, scope: str = "") -> LineParser | None:

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import pandas as pd
+import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
@@ -29,7 +30,7 @@ from kglib.io.readers.text import damage_in, read_text
 
 __all__ = ["Source", "Triples", "fingerprint", "read_labels", "read_queries", "read_triples"]
 
-Source: TypeAlias = PathLike | Location | DataFrame | pd.DataFrame
+Source: TypeAlias = PathLike | Location | DataFrame | pd.DataFrame | pa.Table
 TABLE = "table:"
 # The name and time in a gzip header change when the same text is packed again.
 GZIP_HEADER = re.compile(rb"\x1f\x8b\x08(\x00.{6}|\x08.{6}[^\0]*\0)", re.DOTALL)
@@ -48,7 +49,13 @@ class Triples:
 
 
 def read_triples(
-    spark: SparkSession, source: Source, settings: InputSettings, scratch: Location, quarantine: Location | None = None
+    spark: SparkSession,
+    source: Source,
+    settings: InputSettings,
+    scratch: Location,
+    quarantine: Location | None = None,
+    *,
+    keep_false: bool = False,
 ) -> Triples:
     """Read and check all of a source. The frames read from `scratch`, so it must outlive them.
 
@@ -98,6 +105,8 @@ def read_labels(spark: SparkSession, source: Source, settings: InputSettings, sc
 
 def fingerprint(spark: SparkSession, source: Source) -> str:
     """A hash of the source's content, whatever the names and times of its files."""
+    if isinstance(source, pa.Table):
+        source = source.to_pandas(types_mapper=pd.ArrowDtype)
     if isinstance(source, pd.DataFrame):
         rows = pd.util.hash_pandas_object(source.astype("string"), index=False).to_numpy()
         return _digest([str(list(source.columns)), hashlib.sha256(rows.tobytes()).hexdigest()])
@@ -134,6 +143,8 @@ def _read(
     folder: Location,
     quarantine: Location | None = None,
 ) -> tuple[DataFrame, Account]:
+    if isinstance(source, pa.Table):
+        source = source.to_pandas(types_mapper=pd.ArrowDtype)
     name = "the DataFrame" if isinstance(source, DataFrame | pd.DataFrame) else str(source)
     account = Account(name, "table", quarantine=quarantine)
     if isinstance(source, pd.DataFrame):

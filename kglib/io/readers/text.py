@@ -6,12 +6,10 @@ other file is read by Spark's text reader, which hands its lines to the same par
 
 import re
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from itertools import groupby, pairwise
 from pathlib import Path
-from posixpath import commonpath, relpath
 from urllib.parse import unquote
 
 import numpy as np
@@ -27,7 +25,7 @@ from kglib.io.locations import LocalLocation, Location
 from kglib.io.readers.accounts import Account
 from kglib.io.readers.blocks import LineParser, parse_block
 from kglib.io.readers.files import DAMAGED, InputFile
-from kglib.io.readers.layout import choose_parser
+from kglib.io.readers.layout import choose_parsers
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.shapes import Shape
 from kglib.io.readers.streaming import (
@@ -43,8 +41,6 @@ from kglib.spark.shipping import ship_code
 
 PIECE_BYTES = 2**28
 THREADS_FOR_ONE_FILE = 2
-THREADS_FOR_SAMPLES = 16
-RDF_FORMATS = {"ntriples", "freebase"}
 REPORT = TypeAdapter(Report)
 UNPACKING_FAILED = re.compile(r"EOFException|ZipException|not a gzip file|unexpected end of stream|crc error", re.I)
 
@@ -58,7 +54,7 @@ def read_text(
     account: Account,
 ) -> DataFrame:
     """The files' rows, in their parser's schema. Their lines are entered in the account."""
-    whole = _choose_parsers(files, shape, settings)
+    whole = choose_parsers(files, shape, settings)
     if not whole:
         account.require_rows(shape)
     account.files, account.format = len(files), whole[0].parser.format
@@ -77,26 +73,6 @@ def read_text(
     return (
         spark.read.schema(from_arrow_schema(schema)).parquet(folder.pattern).where(F.col(schema.names[0]).isNotNull())
     )
-
-
-def _choose_parsers(files: list[InputFile], shape: Shape, settings: InputSettings) -> list[Piece]:
-    # Files in different folders may have the same name, and their blank nodes are different ones.
-    shared = commonpath([str(file) for file in files]) if len(files) > 1 else None
-
-    def choose(file: InputFile) -> LineParser | None:
-        return choose_parser(file, shape, settings, "" if shared is None else f"@{relpath(str(file), shared or '.')}")
-
-    # Opening a file on an object store is mostly waiting.
-    with ThreadPoolExecutor(THREADS_FOR_SAMPLES) as pool:
-        pieces = [Piece(file, parser) for file, parser in zip(files, pool.map(choose, files), strict=True) if parser]
-    for first, piece in pairwise(pieces):
-        formats = {first.parser.format, piece.parser.format}
-        if len(formats) > 1 and formats & RDF_FORMATS:
-            raise InputError(
-                f"{first.file} is {first.parser.format} but {piece.file} is {piece.parser.format}; "
-                "name files of one kind with a glob, or set input.format."
-            )
-    return pieces
 
 
 def _part(folder: Location, number: int) -> Location:
