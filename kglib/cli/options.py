@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from kglib.spark.engine import LazySession, Session
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -45,6 +50,19 @@ def job_session() -> Iterator[SparkSession]:
         class_archive.build_in_background(spark)
     finally:
         spark.stop()
+
+
+@contextmanager
+def lazy_session(*paths: str | None) -> Iterator[Session]:
+    """Like `job_session`, but local Spark is started only when `kglib.spark.engine` asks for it.
+
+    It is started at once if the user gave Spark options, or if one of the job's paths needs Hadoop.
+    """
+    configured = os.environ.get("PYSPARK_GATEWAY_PORT") or os.environ.get("PYSPARK_SUBMIT_ARGS")
+    remote = any(re.match(r"(?!file:)[A-Za-z][\w+.-]*:/", path) for path in paths if path)
+    with ExitStack() as stack:
+        start = cache(lambda: stack.enter_context(job_session()))
+        yield start() if configured or remote else LazySession(start)
 
 
 run_option = click.option("--run", required=True, metavar="RUN", help="The run folder that `train` or `run` wrote.")

@@ -1,15 +1,18 @@
 """Named, timed stages with a progress bar and a time estimate while Spark works."""
 
+from __future__ import annotations
+
 import logging
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
-from pyspark.sql import SparkSession
-from tqdm import tqdm
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 log = logging.getLogger("kglib")
 _seconds: ContextVar[dict[str, float] | None] = ContextVar("seconds", default=None)
@@ -29,28 +32,36 @@ def recording_stages() -> Iterator[dict[str, float]]:
 
 
 @contextmanager
-def stage(spark: SparkSession, name: str) -> Iterator[None]:
+def stage(spark: SparkSession | None, name: str) -> Iterator[None]:
     """Time a block, name its Spark jobs, and show their progress if the `kglib` logger is at INFO."""
-    context = spark.sparkContext
-    description = context.getLocalProperty("spark.job.description")
-    context.setJobDescription(f"kglib: {name}")
-    finished = threading.Event()
-    watcher = threading.Thread(target=_watch, args=(spark, name, finished), daemon=True)
-    watcher.start()
     started = time.perf_counter()
-    try:
+    with nullcontext() if spark is None else _named_jobs(spark, name):
         yield
-    finally:
-        finished.set()
-        watcher.join()
-        context.setJobDescription(description)  # type: ignore[arg-type]
     elapsed = time.perf_counter() - started
     if (seconds := _seconds.get()) is not None:
         seconds[name] = round(seconds.get(name, 0) + elapsed, 2)
     log.info("%-34s %7.1f s", name, elapsed)
 
 
+@contextmanager
+def _named_jobs(spark: SparkSession, name: str) -> Iterator[None]:
+    context = spark.sparkContext
+    description = context.getLocalProperty("spark.job.description")
+    context.setJobDescription(f"kglib: {name}")
+    finished = threading.Event()
+    watcher = threading.Thread(target=_watch, args=(spark, name, finished), daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()
+        context.setJobDescription(description)  # type: ignore[arg-type]
+
+
 def _watch(spark: SparkSession, name: str, finished: threading.Event) -> None:
+    from tqdm import tqdm
+
     if not log.isEnabledFor(logging.INFO):
         return
     tracker, terminal = spark.sparkContext.statusTracker(), sys.stderr.isatty()

@@ -1,30 +1,36 @@
 """Runs Python functions as Spark tasks. All go through `mapInArrow`, so that one pool of warm workers serves them."""
 
+from __future__ import annotations
+
 import heapq
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
 
-from kglib.spark.shipping import ship_code
+from kglib.spark import table
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 WAVES = 4  # tasks for each core, so that the last to finish leaves the others idle only briefly
 
 
-def task_count(spark: SparkSession, queries: float) -> int:
+def task_count(spark: SparkSession | None, queries: float) -> int:
     """How many tasks to make of work that costs about as much as this many queries."""
+    if spark is None:
+        return 1
     cores = spark.sparkContext.defaultParallelism
     waves = min(WAVES, 1 + int(queries / (2000 * cores)))
     return max(1, min(cores * waves, int(queries / 100)), int(queries / 50_000))
 
 
 def pack(items: Sequence[Item], costs: Iterable[float], tasks: int) -> list[list[Item]]:
-    """Deal items into groups of about equal cost, the dearest group first. Each group keeps the items' order."""
+    """Deal items into groups of about equal cost, the costliest group first. Each group keeps the items' order."""
     costs = np.fromiter(costs, float)
     groups: list[tuple[float, int, list[int]]] = [(0.0, number, []) for number in range(min(tasks, len(items)))]
     for position in np.argsort(-costs, kind="stable").tolist():
@@ -38,6 +44,8 @@ def distribute(
     spark: SparkSession, items: Sequence[Item], work: Callable[[Item], Iterable[pa.RecordBatch]], schema: str
 ) -> DataFrame:
     """The rows that `work` yields, with one task for each item. Adaptive execution cannot merge such tasks."""
+    from kglib.spark.shipping import ship_code
+
     ship_code(spark)
 
     def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -48,15 +56,20 @@ def distribute(
     return spark.range(len(items), numPartitions=max(1, len(items))).mapInArrow(run, schema)
 
 
-def gather(spark: SparkSession, groups: Sequence[Sequence[Item]], work: Callable[[Item], Result]) -> list[Result]:
+def gather(
+    spark: SparkSession | None, groups: Sequence[Sequence[Item]], work: Callable[[Item], Result]
+) -> list[Result]:
     """The results of `work` for all items, in the items' sorted order, with one task for each group."""
 
     def run(group: Sequence[Item]) -> Iterator[pa.RecordBatch]:
         for item in group:
             content = pickle.dumps((item, work(item)))
-            packed = pa.compress(content, "zstd", asbytes=True)
-            yield pa.record_batch([[len(content)], [packed]], names=["size", "content"])
+            yield pa.record_batch({"size": [len(content)], "content": [pa.compress(content, "zstd", asbytes=True)]})
 
-    rows = distribute(spark, groups, run, "size long, content binary").collect()
-    results = [pickle.loads(pa.decompress(content, size, "zstd")) for size, content in rows]
+    if spark is None:
+        results = [(item, work(item)) for group in groups for item in group]
+    else:
+        packed = table.distribute(spark, groups, run, pa.schema({"size": pa.int64(), "content": pa.binary()}))
+        assert isinstance(packed, table.SparkTable)
+        results = [pickle.loads(pa.decompress(content, size, "zstd")) for size, content in packed.frame.collect()]
     return [result for _, result in sorted(results, key=lambda pair: pair[0])]

@@ -1,0 +1,230 @@
+"""A table of Arrow batches that lies in this process or in Spark, so that a job's logic is written once for both.
+
+Wherever `spark` is None the work runs in the calling process, as one task, and PySpark is not imported.
+"""
+
+from __future__ import annotations
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import StructType
+
+Item = TypeVar("Item")
+Batches = Iterable[pa.RecordBatch | pa.Table]
+SortKey = tuple[str, Literal["ascending", "descending"]]
+BATCH_ROWS = 10_000  # Spark's default for `mapInArrow`
+
+
+class Folder(Protocol):
+    """What this module needs of a `kglib.io.locations.Location`."""
+
+    @property
+    def uri(self) -> str: ...
+    @property
+    def pattern(self) -> str: ...
+    def __truediv__(self, name: str) -> Any: ...
+    def data_files(self) -> Sequence[Any]: ...
+
+
+class Table(ABC):
+    """Rows in partitions. On Spark every step is lazy, so `save` a table that is costly and used twice."""
+
+    spark: SparkSession | None
+    schema: pa.Schema
+
+    @abstractmethod
+    def map(self, work: Callable[[Iterable[pa.RecordBatch]], Batches], schema: pa.Schema) -> Table:
+        """Call `work` with each partition's batches. The columns of `schema` are taken by name from what it yields."""
+
+    def map_partitions(self, work: Callable[[pa.Table], Batches], schema: pa.Schema) -> Table:
+        """Like `map`, but `work` gets each partition that has rows as one Arrow table."""
+        own_schema = self.schema
+
+        def run(batches: Iterable[pa.RecordBatch]) -> Batches:
+            partition = pa.Table.from_batches(batches, own_schema)
+            return work(partition) if len(partition) else []
+
+        return self.map(run, schema)
+
+    @abstractmethod
+    def repartition(self, count: int, *columns: str) -> Table:
+        """At most `count` partitions. Rows that agree in `columns` share one."""
+
+    @abstractmethod
+    def select(self, *columns: str) -> Table:
+        """Only these columns, in this order."""
+
+    @abstractmethod
+    def union(self, other: Table) -> Table:
+        """The rows of both, which must lie on the same engine. Columns are matched by name; absent ones are null."""
+
+    @abstractmethod
+    def sort(self, keys: Sequence[SortKey]) -> Table:
+        """In order, with nulls last. Spark computes the rows twice to sort them, unless they are saved."""
+
+    @abstractmethod
+    def count(self) -> int:
+        """The number of rows."""
+
+    @abstractmethod
+    def collect(self) -> pa.Table:
+        """All rows, in order, in this process."""
+
+    @abstractmethod
+    def write(self, folder: Folder) -> None:
+        """Write Parquet files, whose names sort in the rows' order, into a folder that does not exist yet."""
+
+    @abstractmethod
+    def save(self, folder: Folder) -> Table:
+        """The same rows, computed once. Spark keeps them in the folder, which must not exist yet."""
+
+
+class LocalTable(Table):
+    """One partition in this process's memory. Every step is computed at once."""
+
+    def __init__(self, rows: pa.Table) -> None:
+        self.spark, self.rows, self.schema = None, rows, rows.schema
+
+    def map(self, work: Callable[[Iterable[pa.RecordBatch]], Batches], schema: pa.Schema) -> Table:
+        batches = (batch for batch in self.rows.to_batches(BATCH_ROWS) if len(batch))
+        return LocalTable(pa.Table.from_batches(_conform(work(batches), schema), schema))
+
+    def repartition(self, count: int, *columns: str) -> Table:
+        return self
+
+    def select(self, *columns: str) -> Table:
+        return LocalTable(self.rows.select(columns))
+
+    def union(self, other: Table) -> Table:
+        return LocalTable(pa.concat_tables([self.rows, other.collect()], promote_options="default"))
+
+    def sort(self, keys: Sequence[SortKey]) -> Table:
+        return LocalTable(self.rows.sort_by(list(keys)))
+
+    def count(self) -> int:
+        return len(self.rows)
+
+    def collect(self) -> pa.Table:
+        return self.rows
+
+    def write(self, folder: Folder) -> None:
+        content = io.BytesIO()
+        pq.write_table(self.rows, content)
+        (folder / "part-00000.parquet").write_bytes(content.getvalue())
+
+    def save(self, folder: Folder) -> Table:
+        return self
+
+
+class SparkTable(Table):
+    """A Spark DataFrame, which is `frame`."""
+
+    spark: SparkSession
+
+    def __init__(self, frame: DataFrame, schema: pa.Schema | None = None) -> None:
+        from pyspark.sql.pandas.types import to_arrow_schema
+
+        self.spark, self.frame = frame.sparkSession, frame
+        if schema is None:
+            schema = pa.schema([field.with_nullable(True) for field in to_arrow_schema(frame.schema)])
+        self.schema = schema
+
+    def map(self, work: Callable[[Iterable[pa.RecordBatch]], Batches], schema: pa.Schema) -> Table:
+        from kglib.spark.shipping import ship_code
+
+        own_schema = self.schema
+
+        def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            return _conform(work(_conform(batches, own_schema)), schema)
+
+        ship_code(self.spark)
+        return SparkTable(self.frame.mapInArrow(run, spark_schema(schema)), schema)
+
+    def repartition(self, count: int, *columns: str) -> Table:
+        return SparkTable(self.frame.repartition(count, *columns), self.schema)
+
+    def select(self, *columns: str) -> Table:
+        return SparkTable(self.frame.select(*columns), pa.schema(map(self.schema.field, columns)))
+
+    def union(self, other: Table) -> Table:
+        assert isinstance(other, SparkTable)
+        frame = self.frame.unionByName(other.frame, allowMissingColumns=True)
+        return SparkTable(frame, pa.unify_schemas([self.schema, other.schema]))
+
+    def sort(self, keys: Sequence[SortKey]) -> Table:
+        from pyspark.sql import functions as F
+
+        directions = {"ascending": F.asc_nulls_last, "descending": F.desc_nulls_last}
+        return SparkTable(self.frame.orderBy(*(directions[direction](name) for name, direction in keys)), self.schema)
+
+    def count(self) -> int:
+        return self.frame.count()
+
+    def collect(self) -> pa.Table:
+        # DataFrame.toArrow would do, but Spark 3.5 lacks it.
+        def serialize(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            return (pa.record_batch({"batch": [batch.serialize().to_pybytes()]}) for batch in batches)
+
+        serialized = self.map(serialize, pa.schema({"batch": pa.binary()}))
+        assert isinstance(serialized, SparkTable)
+        batches = [pa.ipc.read_record_batch(bytes(row.batch), self.schema) for row in serialized.frame.collect()]
+        return pa.Table.from_batches(batches, self.schema)
+
+    def write(self, folder: Folder) -> None:
+        self.frame.write.parquet(folder.uri)
+
+    def save(self, folder: Folder) -> Table:
+        self.write(folder)
+        return read_parquet(self.spark, folder, self.schema)
+
+
+def distribute(
+    spark: SparkSession | None, items: Sequence[Item], work: Callable[[Item], Batches], schema: pa.Schema
+) -> Table:
+    """The rows that `work` yields, with one task for each item. Adaptive execution cannot merge such tasks."""
+
+    def run(batches: Iterable[pa.RecordBatch]) -> Batches:
+        for batch in batches:
+            for number in batch["id"].to_pylist():
+                yield from work(items[number])
+
+    if spark is None:
+        return LocalTable(pa.table({"id": range(len(items))})).map(run, schema)
+    return SparkTable(spark.range(len(items), numPartitions=max(1, len(items)))).map(run, schema)
+
+
+def from_arrow(spark: SparkSession | None, rows: pa.Table) -> Table:
+    """Rows that the driver holds, as a table of one partition."""
+    return LocalTable(rows) if spark is None else distribute(spark, [rows], lambda part: [part], rows.schema)
+
+
+def read_parquet(spark: SparkSession | None, folder: Folder, schema: pa.Schema) -> Table:
+    """The columns of `schema`, with their stored types, from a folder of Parquet files."""
+    if spark is not None:
+        return SparkTable(spark.read.schema(spark_schema(schema)).parquet(folder.pattern), schema)
+    parts = (pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(schema.names) for file in folder.data_files())
+    return LocalTable(pa.Table.from_batches(_conform(parts, schema), schema))
+
+
+def spark_schema(schema: pa.Schema) -> StructType:
+    """The same columns in Spark's types."""
+    from pyspark.sql.pandas.types import from_arrow_schema
+
+    return from_arrow_schema(schema)
+
+
+def _conform(parts: Batches, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """Spark takes columns by position and does not cast them. Empty batches are left out."""
+    for part in parts:
+        for batch in part.to_batches() if isinstance(part, pa.Table) else [part]:
+            if len(batch):
+                columns = [batch[field.name].cast(field.type) for field in schema]
+                yield pa.RecordBatch.from_arrays(columns, schema=schema)
