@@ -16,11 +16,11 @@ from kglib.cli.failures import describe_failure
 from kglib.errors import BusyError, GateError, OutputError, RunError
 from kglib.io.locations import locate
 from kglib.io.readers.sources import TABLE, Source
+from kglib.nightly.night import Night, Request, fingerprints_of
 from kglib.settings import load_settings
 from kglib.spark.progress import recording_stages, stage
 from kglib.spark.session import check_session
 from kglib.store.nightly_store import FORMAT, SUMMARY, Published, Store
-from kglib.workflows.night import Night, Request, fingerprints_of
 
 __all__ = ["nightly", "rollback"]
 

@@ -11,10 +11,10 @@ from kglib.errors import GateError, OutputError
 from kglib.example import world
 from kglib.io.locations import HadoopLocation, LocalLocation
 from kglib.io.readers.settings import InputSettings
+from kglib.nightly import night
+from kglib.nightly.changes import read_rejects, with_twins
 from kglib.nightly.job import nightly
 from kglib.settings import Settings
-from kglib.workflows import night
-from kglib.workflows.changes import read_rejects, with_twins
 from kglib.workflows.ingest import Inputs, ingest
 from tests.nightly.nights import (
     PARTS,

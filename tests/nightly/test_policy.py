@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from kglib.nightly.policy import graph_objections, model_objections, reason_to_retrain
 from kglib.store.settings import NightlySettings
-from kglib.workflows.night_policy import graph_objections, model_objections, reason_to_retrain
 
 LIMITS = NightlySettings()
 TRAINED = datetime(2030, 1, 1, tzinfo=UTC)

@@ -9,7 +9,7 @@ import pytest
 
 from kglib.errors import BusyError, OutputError, RunError
 from kglib.io.locations import HadoopLocation, LocalLocation
-from kglib.store.draft import Draft
+from kglib.nightly.draft import Draft
 from kglib.store.locking import Lease, sole_writer
 from kglib.store.nightly_store import Store
 

@@ -20,15 +20,15 @@ from kglib.io.locations import Location
 from kglib.io.readers.sources import Source, fingerprint
 from kglib.io.tables import write_table
 from kglib.kgipsl.stage import checked_rules
+from kglib.nightly import policy
+from kglib.nightly.changes import FACT_SCHEMA, KINDS, compare, read_rejects, with_twins
+from kglib.nightly.draft import Draft, Result, digest
 from kglib.ranking.ranks import metrics_of
 from kglib.settings import TRAINING_ONLY, Settings, flatten
 from kglib.spark.progress import log, stage
 from kglib.spark.shipping import code_fingerprint
-from kglib.store.draft import Draft, Result, digest
 from kglib.store.nightly_store import CHANGES, PREDICTIONS, QUARANTINE, REJECTS, Published, Store
 from kglib.store.run_folder import METRICS, REPORT
-from kglib.workflows import night_policy as policy
-from kglib.workflows.changes import FACT_SCHEMA, KINDS, compare, read_rejects, with_twins
 from kglib.workflows.ingest import Inputs, ingest
 from kglib.workflows.reporting import Changes, write_report
 from kglib.workflows.run import Run
