@@ -7,7 +7,7 @@ import sys
 import click
 
 from kglib.cli import answering, deploy, learning, nightly, psl
-from kglib.cli.failures import describe_failure
+from kglib.failures import describe_failure
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -43,11 +43,19 @@ def main(arguments: list[str] | None = None, entry: click.Command = jobs) -> Non
     log = logging.getLogger("kglib")
     log.handlers = [logging.StreamHandler(sys.stderr)]
     log.setLevel(logging.INFO)
+    debugging = bool(os.environ.get("KGLIB_DEBUG"))
+    if not debugging:
+        # Py4J logs a stack for each call that Ctrl-C cuts short, on the root logger if that has no handler.
+        logging.basicConfig(handlers=[logging.NullHandler()])
     try:
-        entry.main(arguments, prog_name="kglib")
-    except Exception as error:
-        if os.environ.get("KGLIB_DEBUG"):
+        exit_code = entry.main(arguments, prog_name="kglib", standalone_mode=False)
+    except click.ClickException as mistake:
+        mistake.show()
+        exit_code = mistake.exit_code
+    except (Exception, KeyboardInterrupt) as error:
+        if debugging:
             raise
-        message, exit_code = describe_failure(error)
+        cause = error.__context__ if isinstance(error, click.Abort) else None  # Click's name for Ctrl-C and EOFError
+        message, exit_code = describe_failure(cause or error)
         click.echo(f"kglib: {message}", err=True)
-        sys.exit(exit_code)
+    sys.exit(exit_code or 0)

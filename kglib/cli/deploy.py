@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
-from kglib.cli.failures import describe_failure
 from kglib.cli.options import job_session, settings_options
+from kglib.failures import describe_failure
 
 
 @click.command()

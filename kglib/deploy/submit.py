@@ -30,7 +30,7 @@ def launch(context: click.Context, arguments: tuple[str, ...]) -> None:
         # A driver on this machine is this process, which starts a JVM with these options if the job needs one.
         if spark_arguments:
             os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join([*spark_arguments, "pyspark-shell"])
-        jobs.main(job, prog_name="kglib")
+        main(job)
     # --help and a misspelt option are answered here, not in a container's log.
     jobs.commands[job[0]].make_context(job[0], job[1:], parent=context)
     from kglib.spark.cluster import submit

@@ -17,7 +17,7 @@ from packaging.utils import canonicalize_name
 
 from kglib.cache import cache_folder
 from kglib.errors import OutputError
-from kglib.spark.shipping import PACKAGE, code_fingerprint, package_files
+from kglib.spark.shipping import PACKAGE, _package_files, code_fingerprint
 
 log = logging.getLogger("kglib")
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
@@ -84,7 +84,7 @@ def cached_environment() -> Path:
 
 def _contents() -> Iterator[tuple[Path, Path]]:
     """Each file, and its place under the packages' root."""
-    for file in package_files():
+    for file in _package_files():
         yield file, file.relative_to(PACKAGE.parent)
     for package in [distribution("kglib"), *dependencies()]:
         root = Path(str(package.locate_file("")))
