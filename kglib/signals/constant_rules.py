@@ -195,7 +195,7 @@ def mirror_rules(graph: Graph, walk: Walk, tally: Tally, query: Query, twin: int
         tally.touched[level] = 0
     for index in range(tally.keyed.used[0]):
         first, last = edge_range(
-            graph, tally.keyed.keys[index] // edge_types, tally.keyed.keys[index] % inverse(edge_types)
+            graph, tally.keyed.keys[index] // edge_types, inverse(tally.keyed.keys[index] % edge_types)
         )
         confidence = tally.weight[index] / (last - first - 1 + UNSEEN)
         useful = 1 < last - first <= LARGEST_MIRROR_GROUP and confidence >= LEAST_MIRROR_CONFIDENCE
