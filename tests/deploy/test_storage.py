@@ -110,3 +110,25 @@ def test_what_databricks_left_uncommitted_is_no_data(tmp_path):
     (tmp_path / "_committed_5").write_text(json.dumps({"added": [overwritten], "removed": []}))
     (tmp_path / "_committed_7").write_text(json.dumps({"added": [committed], "removed": [overwritten]}))
     assert [file.name for file in locate(tmp_path).data_files()] == [vacuumed, committed]
+
+
+@pytest.mark.parametrize("pattern", ["*", "?1", "{a,b}[12]", "{a{1,2},c*}", "[^a]1", "[a-b]1/*", r"c\[*", "none*"])
+def test_local_patterns_match_what_hadoops_do(pattern, spark, tmp_path):
+    for name in ("a1/x", "a2", "b1/y", "b2", "c[1]", "c1"):
+        LocalLocation(tmp_path / name).write_bytes(b"")
+    expected = [match.uri.removeprefix("file:") for match in HadoopLocation(spark, f"{tmp_path}/{pattern}").glob()]
+    assert [str(match) for match in LocalLocation(tmp_path / pattern).glob()] == expected
+    assert bool(expected) == (pattern != "none*")
+
+
+def test_a_remote_file_opens_as_a_seekable_stream(spark, tmp_path):
+    content = bytes(range(256)) * 300
+    (tmp_path / "file").write_bytes(content)
+    with HadoopLocation(spark, str(tmp_path / "file")).open() as stream:
+        assert stream.read() == content
+        stream.seek(-3, 2)
+        assert stream.read(10) == content[-3:]
+        stream.seek(len(content) + 5)
+        assert stream.read(1) == b""
+    with pytest.raises(FileNotFoundError):
+        HadoopLocation(spark, str(tmp_path / "absent")).open()

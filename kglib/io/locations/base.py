@@ -8,7 +8,7 @@ import re
 import uuid
 from abc import ABC, abstractmethod
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 PathLike = str | os.PathLike[str]
 DATABRICKS_TRANSACTION = re.compile(r"-tid-(\d+)-")
@@ -48,8 +48,20 @@ class Location(ABC):
         """The entries of a folder, by name; none if it does not exist."""
 
     @abstractmethod
+    def glob(self) -> list[Location]:
+        """What matches this path as a pattern with `*`, `?`, `[a-z]`, `[^a]` and `{a,b}`, by name."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """The bytes of a file."""
+
+    @abstractmethod
     def sizes(self) -> dict[str, int]:
         """The bytes of each file at any depth in a folder, by its relative path; none if it does not exist."""
+
+    @abstractmethod
+    def open(self) -> IO[bytes]:
+        """A seekable stream of a file's bytes."""
 
     @abstractmethod
     def read_bytes(self) -> bytes:

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import copy
 import errno
+import io
+import os
 import re
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from kglib.io.locations.base import Location
 
@@ -46,9 +48,7 @@ class HadoopLocation(Location):
         return self._path.toString()
 
     def __truediv__(self, name: str) -> HadoopLocation:
-        child = copy.copy(self)
-        child._path = self._hadoop.Path(f"{self.uri}/{name}")
-        return child
+        return self._at(self._hadoop.Path(f"{self.uri}/{name}"))
 
     def exists(self) -> bool:
         with self._os_errors():
@@ -64,6 +64,14 @@ class HadoopLocation(Location):
         names = {_shown_name(status.getPath().getName()) for status in statuses}
         return [self / name for name in sorted(names)]
 
+    def glob(self) -> list[Location]:
+        with self._os_errors():
+            return [self._at(status.getPath()) for status in self._files.globStatus(self._path) or []]
+
+    def size(self) -> int:
+        with self._os_errors():
+            return self._files.getFileStatus(self._path).getLen()
+
     def sizes(self) -> dict[str, int]:
         if not self.is_folder():
             return {}
@@ -74,6 +82,9 @@ class HadoopLocation(Location):
                 status = statuses.next()
                 sizes[status.getPath().toUri().getPath().removeprefix(prefix)] = status.getLen()
         return dict(sorted(sizes.items()))
+
+    def open(self) -> IO[bytes]:
+        return io.BufferedReader(_JavaStream(self), 2**16)
 
     def read_bytes(self) -> bytes:
         *earlier, last = self._versions()
@@ -120,6 +131,11 @@ class HadoopLocation(Location):
         """A Java `OutputStream` that overwrites the file, not atomically."""
         with self._os_errors(), closing(self._files.create(self._path, True)) as stream:
             yield stream
+
+    def _at(self, path: Any) -> HadoopLocation:
+        other = copy.copy(self)
+        other._path = path
+        return other
 
     def _sibling(self, name: str) -> Any:
         return self._hadoop.Path(f"{self.uri.rpartition('/')[0]}/{name}")
@@ -173,6 +189,36 @@ class HadoopLocation(Location):
             cause = error.java_exception
             number = JAVA_ERRORS.get(cause.getClass().getSimpleName(), errno.EIO)
             raise OSError(number, (cause.getMessage() or cause.toString()).splitlines()[0], self.uri) from error
+
+
+class _JavaStream(io.RawIOBase):
+    def __init__(self, file: HadoopLocation) -> None:
+        self._cleanup = ExitStack()
+        self._file, self._size, self._position = file, file.size(), 0
+        self._stream = self._cleanup.enter_context(file.java_input())
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._position = offset + {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        length = max(0, min(len(buffer), self._size - self._position))
+        if length:
+            with self._file._os_errors():
+                self._stream.seek(self._position)
+                buffer[:length] = self._file.jvm.org.apache.commons.io.IOUtils.toByteArray(self._stream, length)
+        self._position += length
+        return length
+
+    def close(self) -> None:
+        self._cleanup.close()
+        super().close()
 
 
 def _shown_name(name: str) -> str:

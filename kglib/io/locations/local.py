@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import re
 import shutil
 from pathlib import Path
+from typing import IO
 
 from kglib.io.locations.base import Location, PathLike
 
@@ -38,9 +41,21 @@ class LocalLocation(Location):
     def children(self) -> list[Location]:
         return [self / child.name for child in sorted(self.path.iterdir())] if self.path.is_dir() else []
 
+    def glob(self) -> list[Location]:
+        # Hadoop's own matching fails in a folder where any name has a colon.
+        pattern = re.sub(r"\\(.)", lambda escape: glob.escape(escape[1]), str(self.path).replace("[^", "[!"))
+        matches = {match for choice in _expand_braces(pattern) for match in glob.glob(choice)}  # noqa: PTH207 (absolute)
+        return [type(self)(match) for match in sorted(matches)]
+
+    def size(self) -> int:
+        return self.path.stat().st_size
+
     def sizes(self) -> dict[str, int]:
         files = sorted(path for path in self.path.rglob("*") if path.is_file())
         return {file.relative_to(self.path).as_posix(): file.stat().st_size for file in files}
+
+    def open(self) -> IO[bytes]:
+        return self.path.open("rb")
 
     def read_bytes(self) -> bytes:
         return self.path.read_bytes()
@@ -83,3 +98,11 @@ class VolumeLocation(LocalLocation):
 
     def mounted_path(self, on_cluster: bool) -> Path:
         return self.path
+
+
+def _expand_braces(pattern: str) -> list[str]:
+    group = re.fullmatch(r"(.*)\{([^{}]*)\}(.*)", pattern)
+    if group is None:
+        return [pattern]
+    before, choices, after = group.groups()
+    return [expanded for choice in choices.split(",") for expanded in _expand_braces(before + choice + after)]
