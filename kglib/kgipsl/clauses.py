@@ -10,6 +10,13 @@ SUMMED = "+"  # in place of an end: the sum over all entities there
 QUOTE = "'"  # starts an end that is an entity's name, and no variable
 
 
+class Step(NamedTuple):
+    """An edge type, by name."""
+
+    relation: str
+    backward: bool
+
+
 class Kind(Enum):
     OWN = "own"  # the user's
     IMPLICATION = "implication"  # mined; grounded on the sample, where its body holds a candidate
@@ -57,6 +64,14 @@ class Clause:
     @property
     def strict(self) -> bool:
         return self.hard or self.kind is Kind.CONSTRAINT
+
+    @property
+    def single_answer(self) -> Step | None:
+        """The edge type that it limits to one answer, if it is such a rule as `born_in(X, +Y) <= 1`."""
+        only, *others = self.patterns
+        if others or not only.is_sum or self.constants or not only.coefficient == -self.constant > 0:
+            return None
+        return Step(only.relation, only.head == SUMMED)
 
     @cached_property
     def constants(self) -> set[str]:
