@@ -44,6 +44,8 @@ def _print_night(summary: dict[str, Any]) -> None:
     click.echo(printable(origin))
     click.echo(f"MRR is {summary['gate']['mrr']:.3f} on {summary['gate']['queries']:,} held-out queries.")
     click.echo(f"Published {predictions['rows']:,} predictions; the reject list removed {predictions['rejected']:,}.")
+    if summary["rejects"] and summary["rejects"]["unmatched"]:
+        click.echo(f"{summary['rejects']['unmatched']:,} of {predictions['reject_list']:,} rejects matched none.")
     if changes := summary["changes"]:
         counts = ", ".join(f"{count:,} {kind}" for kind, count in changes.items())
         click.echo(f"Since {summary['previous']}: {counts}.")
@@ -58,4 +60,4 @@ def rollback(store: str, to: str | None) -> None:
 
     with job_session() as spark:
         summary = job.rollback(spark, store, to)
-    click.echo(f"The live run is {summary['current']}; it was {summary['previous']}.")
+    click.echo(f"The live run is {summary['current']}; it was {summary['previous'] or 'unknown'}.")

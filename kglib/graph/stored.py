@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -10,59 +12,79 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from kglib.cache import cache_folder
 from kglib.graph.index import GraphFiles, Index
 from kglib.graph.statistics import category
-from kglib.io.locations import Location
-from kglib.spark.files import Files
-from kglib.store.files import read_small_table
+from kglib.spark.files import Files, unpacking_folder
+from kglib.store.files import read_json, read_parquet_files
+from kglib.store.parts import Part
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+CACHED_INDEXES = 3
 
 
 @dataclass(frozen=True)
 class GraphView:
     """A graph, whole or without its held-out facts, in a form that travels to tasks."""
 
-    name: str
+    name: str  # of its index, which all views of one graph share
     tables: tuple[Files, ...]  # those of GraphFiles
+    on_spark: bool = True
 
     @lru_cache(4)  # noqa: B019 (a worker should keep its mappings from task to task)
     def open(self, root: Path | None = None) -> Index:
-        """Unpacks into Spark's own folder, which lies on local disk and is removed with the application."""
-        if root is None:
-            from pyspark import SparkFiles
+        """Unpack the index, once for each machine: on Spark for the application's life, else in the user's cache."""
+        if root is None and self.on_spark:
+            root = unpacking_folder()
+        folder = root / self.name if root else _cached_index(self.name)
+        return Index(GraphFiles(*(table.paths for table in self.tables)), folder)
 
-            root = Path(SparkFiles.getRootDirectory())
-        return Index(GraphFiles(*(table.paths for table in self.tables)), root / self.name)
+
+def _cached_index(name: str) -> Path:
+    """The folder for this index in the user's cache, which keeps the last few that were used."""
+    folder = cache_folder() / "indexes" / name
+    folder.mkdir(parents=True, exist_ok=True)
+    os.utime(folder)
+    for unused in sorted(folder.parent.iterdir(), key=os.path.getmtime)[:-CACHED_INDEXES]:
+        shutil.rmtree(unused, ignore_errors=True)
+    return folder
 
 
 @dataclass(frozen=True)
-class StoredGraph:
-    folder: Location
+class StoredGraph(Part):
+    """The tables `entities`, `relations`, `facts`, `held_out` and `statistics`, and a summary."""
+
+    # Ends the index's name. The bare name of the folder is never used, since the first release cached unchecked files.
+    index_suffix: str = "checked"
 
     @cached_property
     def summary(self) -> dict[str, Any]:
-        return (self.folder / "graph.json").read_json()
+        """The counts of facts, entities and relations, and under `input` what was read."""
+        return read_json(self.folder / "graph.json")
 
     @cached_property
     def relations(self) -> pa.Table:
         """By id: name, label, facts, heads, tails, twin and category."""
-        table = read_small_table(self.folder / "statistics")
-        sizes = zip(*(table[name].to_pylist() for name in ("facts", "heads", "tails")), strict=True)
-        return table.append_column("category", [[category(*size) for size in sizes]])
+        table = read_parquet_files(self.files("statistics"))
+        categories = [category(row["facts"], row["heads"], row["tails"]) for row in table.to_pylist()]
+        return table.append_column("category", [categories])
 
     @property
     def sizes(self) -> np.ndarray:
+        """int64 [relations]: the number of facts."""
         return self.relations["facts"].to_numpy()
 
     def view(self, spark: SparkSession | None, training: bool = False) -> GraphView:
-        """All facts, or those that training sees."""
-        names = ("entities", "relations", "facts", "held_out", "statistics")
-        tables = (Files.of(self.folder / name, spark) if training or name != "held_out" else Files() for name in names)
-        return GraphView(self.folder.name, tuple(tables))
+        """All facts, or those that training sees. Without a session it opens in this process."""
+        entities, relations, facts = (self.shipped(table, spark) for table in ("entities", "relations", "facts"))
+        held_out = self.shipped("held_out", spark) if training else Files()
+        return self._view(spark, entities, relations, facts, held_out, self.shipped("statistics", spark))
 
     def names_view(self, spark: SparkSession) -> GraphView:
         """Only the dictionaries, which are written before the facts."""
-        entities, relations = (Files.of(self.folder / name, spark) for name in ("entities", "relations"))
-        return GraphView(self.folder.name, (entities, relations, Files()))
+        return self._view(spark, self.shipped("entities", spark), self.shipped("relations", spark), Files())
+
+    def _view(self, spark: SparkSession | None, *tables: Files) -> GraphView:
+        return GraphView(f"{self.folder.name}-{self.index_suffix}", tables, on_spark=spark is not None)

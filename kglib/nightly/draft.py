@@ -7,21 +7,32 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+from kglib.errors import OutputError, RunError
+from kglib.io.locations import Location
+from kglib.io.outputs import is_leftover, result_files
 from kglib.spark.progress import log, recording_stages
-from kglib.store.nightly_store import JOURNAL, Store, is_leftover
+from kglib.store.files import read_json
+from kglib.store.manifest import blank_manifest, read_manifest
+from kglib.store.nightly_store import JOURNAL, TABLES, Store
+from kglib.store.parts import check_part
 from kglib.store.run_folder import PART
 from kglib.workflows.run import Run
 
 Result = dict[str, Any]
+"""What a stage found. If it wrote a graph or a model, `part` names that folder."""
 
 
 def digest(*inputs: Any) -> str:
+    """A fingerprint of values that JSON can hold."""
     return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:32]
 
 
 class Draft:
+    """An unpublished run, with the `seconds` of its steps and the stages `resumed` from an earlier attempt."""
+
     def __init__(self, store: Store, name: str, stages: dict[str, Any]) -> None:
-        self.name, self.run = name, Run.blank(store.run_folder(name))
+        folder = store.run_folder(name)
+        self.name, self.run = name, Run(folder, read_manifest(folder) or blank_manifest(), store.guard)
         self.resumed: list[str] = []
         self.seconds: dict[str, float] = {}
         self._store, self._stages = store, stages
@@ -31,9 +42,9 @@ class Draft:
         """Carry on with an unpublished run that has read this very graph. All other unpublished runs are deleted."""
         newest, found = max(store.published(), default=""), None
         for name in store.unpublished():
-            journal = store.run_folder(name) / JOURNAL
-            stages = journal.read_json() if name > newest and journal.exists() else {}
-            if not found and stages.get("graph", {}).get("fingerprint") == graph_fingerprint:
+            may_resume = found is None and name > newest
+            stages = _intact_stages(store.run_folder(name), graph_fingerprint) if may_resume else {}
+            if stages:
                 found = cls(store, name, stages)
                 found.tidy()
             else:
@@ -41,12 +52,12 @@ class Draft:
         return found or cls(store, store.new_name(), {})
 
     def stage(self, name: str, fingerprint: str, work: Callable[[], Result]) -> Result:
-        """The result of `work`, which is done only if the journal lacks it. A result's `part` names its folder."""
+        """The result of `work`, which is done only if the journal lacks it under this fingerprint."""
         if self._stages.get(name, {}).get("fingerprint") == fingerprint:
             log.info("%-34s    kept", name)
             self.resumed.append(name)
         else:
-            # The work may replace files that the earlier entry vouches for.
+            # Removed first, since the work may replace the files of the earlier entry.
             self._stages.pop(name, None)
             self._save()
             with recording_stages() as seconds:
@@ -63,7 +74,27 @@ class Draft:
     def tidy(self) -> None:
         """Delete what unfinished and outdated stages left."""
         self._store.guard()
-        finished = {entry["result"].get("part") for entry in self._stages.values()}
+        finished = _parts(self._stages)
         for child in self.run.folder.children():
             if is_leftover(child.name) or (PART.fullmatch(child.name) and child.name not in finished):
                 child.delete()
+
+
+def _parts(stages: dict[str, Any]) -> list[str]:
+    return [entry["result"]["part"] for entry in stages.values() if "part" in entry["result"]]
+
+
+def _intact_stages(folder: Location, graph_fingerprint: str) -> dict[str, Any]:
+    """The journal of an earlier attempt; empty if that read another graph, or is damaged."""
+    try:
+        stages = read_json(folder / JOURNAL)
+        if stages.get("graph", {}).get("fingerprint") != graph_fingerprint:
+            return {}
+        for part in _parts(stages):
+            check_part(folder / part)
+        for table in TABLES:  # each is named after its stage
+            if table in stages and (folder / table).exists():
+                result_files(folder / table)
+    except (RunError, OutputError):
+        return {}
+    return stages

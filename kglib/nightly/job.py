@@ -12,15 +12,16 @@ from typing import Any
 from pyspark.sql import SparkSession
 
 from kglib.api import Place
-from kglib.cli.failures import describe_failure
 from kglib.errors import BusyError, GateError, OutputError, RunError
+from kglib.failures import describe_failure
 from kglib.io.locations import locate
 from kglib.io.readers.sources import TABLE, Source
-from kglib.nightly.night import Night, Request, fingerprints_of
+from kglib.nightly.night import Night
+from kglib.nightly.request import Published, Request, fingerprints_of, open_published
 from kglib.settings import load_settings
 from kglib.spark.progress import recording_stages, stage
 from kglib.spark.session import check_session
-from kglib.store.nightly_store import FORMAT, SUMMARY, Published, Store
+from kglib.store.nightly_store import FORMAT, SUMMARY, Store
 
 __all__ = ["nightly", "rollback"]
 
@@ -48,22 +49,26 @@ def nightly(
     if is_path and f"{folder.uri}/".startswith(f"{locate(str(dump), spark).uri}/"):
         raise OutputError(f"The store {folder} would be read as part of the dump {dump}; put it elsewhere.")
     with Store.writing(folder, request.settings.nightly.lease_seconds, create=True) as opened:
-        summary = _new_summary("running", opened)
-        opened.tell(summary)
+        summary = _new_summary("running")
         try:
+            summary["previous"] = opened.current()
+            opened.write_summary(summary)
             _rescore(spark, request, opened, summary)
             summary["retired"] = opened.retire(request.settings.nightly.keep)
         except Exception as error:
             message, exit_code = describe_failure(error)
             status = "refused" if isinstance(error, GateError) else "failed"
             with suppress(OSError, BusyError):  # the first failure is the one to report
-                opened.tell(summary | {"status": status, "exit_code": exit_code, "error": message, "finished": _now()})
+                opened.write_summary(_finished(summary, exit_code) | {"status": status, "error": message})
             raise
-        return opened.tell(summary | {"exit_code": 0, "finished": _now()})
+        return opened.write_summary(_finished(summary))
 
 
 def _rescore(spark: SparkSession, request: Request, store: Store, summary: dict[str, Any]) -> None:
-    live = store.open(summary["previous"]) if summary["previous"] else None
+    try:
+        live = open_published(store, summary["previous"]) if summary["previous"] else None
+    except RunError as error:
+        raise RunError(f"The live run cannot be used: {error} `rollback` makes an earlier one live.") from None
     with recording_stages() as seconds, stage(spark, "fingerprint"):
         summary |= {"fingerprints": fingerprints_of(spark, request, live), "seconds": seconds}
     if live and (same := _same_run(store, live, request, summary["fingerprints"]["run"])):
@@ -75,16 +80,22 @@ def _rescore(spark: SparkSession, request: Request, store: Store, summary: dict[
     finally:
         seconds |= night.draft.seconds
     store.guard()
-    (night.run.folder / SUMMARY).write_json(summary | {"status": "published", "exit_code": 0, "finished": _now()})
+    (night.run.folder / SUMMARY).write_json(_finished(summary) | {"status": "published"})
     store.switch_to(night.draft.name)
     summary["status"] = "published"
 
 
 def _same_run(store: Store, live: Published, request: Request, fingerprint: str) -> str | None:
     """The run made of these very inputs: the live one, or one that a rollback withdrew and that must not come back."""
+    if request.retrain:
+        return None
     withdrawn = [] if request.force else [name for name in store.published() if name > live.name]
-    for name in [] if request.retrain else filter(store.is_whole, [live.name, *withdrawn]):
-        if (store.run_folder(name) / SUMMARY).read_json()["fingerprints"]["run"] == fingerprint:
+    for name in [live.name, *withdrawn]:
+        try:
+            same = store.summary_of(name)["fingerprints"]["run"] == fingerprint
+        except RunError:  # withdrawn because it was damaged
+            continue
+        if same:
             return name
     return None
 
@@ -94,17 +105,26 @@ def rollback(
 ) -> dict[str, Any]:
     """Make the run named `to` live again: by default, the one that the live run replaced. Returns the summary."""
     with Store.writing(locate(store, spark), load_settings(None, settings).nightly.lease_seconds) as opened:
-        summary = _new_summary("rolled back", opened)
+        summary = _new_summary("rolled back")
+        try:
+            summary["previous"] = opened.current()
+        except RunError:
+            if to is None:  # with a name, this is the cure for a lost pointer
+                raise
         if to is None and summary["previous"]:
-            to = opened.open(summary["previous"]).summary["previous"]
+            to = opened.summary_of(summary["previous"])["previous"]
         if to is None:
             raise RunError(f"{opened.folder} has no earlier run to roll back to.")
-        opened.switch_to(opened.open(to).name)
-        return opened.tell(summary | {"run": to, "exit_code": 0, "finished": _now()})
+        opened.switch_to(open_published(opened, to).name)
+        return opened.write_summary(_finished(summary) | {"run": to})
 
 
-def _new_summary(status: str, store: Store) -> dict[str, Any]:
-    return {"format": FORMAT, "status": status, "started": _now(), "previous": store.current()}
+def _new_summary(status: str) -> dict[str, Any]:
+    return {"format": FORMAT, "status": status, "started": _now(), "previous": None}
+
+
+def _finished(summary: dict[str, Any], exit_code: int = 0) -> dict[str, Any]:
+    return summary | {"exit_code": exit_code, "finished": _now()}
 
 
 def _now() -> str:

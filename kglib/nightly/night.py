@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -12,61 +10,31 @@ from pyspark.sql import functions as F
 
 from kglib.api import Model
 from kglib.columns import PARTS
-from kglib.errors import GateError
+from kglib.errors import GateError, OutputError, RunError
 from kglib.graph.splits import Fold
 from kglib.graph.stored import StoredGraph
-from kglib.io.copying import copy_folder
+from kglib.io.copying import copy_files
 from kglib.io.locations import Location
-from kglib.io.readers.sources import Source, fingerprint
+from kglib.io.outputs import delete_result, result_files
+from kglib.io.records import checksum
 from kglib.io.tables import write_table
 from kglib.kgipsl.stage import checked_rules
 from kglib.nightly import policy
-from kglib.nightly.changes import FACT_SCHEMA, KINDS, compare, read_rejects, with_twins
+from kglib.nightly.changes import KINDS, compare
 from kglib.nightly.draft import Draft, Result, digest
+from kglib.nightly.rejects import read_rejects, unmatched_rejects, with_twins
+from kglib.nightly.request import Published, Request
 from kglib.ranking.ranks import metrics_of
-from kglib.settings import TRAINING_ONLY, Settings, flatten
 from kglib.spark.progress import log, stage
-from kglib.spark.shipping import code_fingerprint
-from kglib.store.nightly_store import CHANGES, PREDICTIONS, QUARANTINE, REJECTS, Published, Store
-from kglib.store.run_folder import METRICS, REPORT
+from kglib.store.nightly_store import CHANGES, PREDICTIONS, QUARANTINE, REJECTS, Store
+from kglib.store.parts import record_part
+from kglib.store.run_folder import METRICS
 from kglib.workflows.ingest import Inputs, ingest
 from kglib.workflows.reporting import Changes, write_report
 from kglib.workflows.run import Run
 from kglib.workflows.training import held_out_counts, train, validate_fold
 
-GRAPH_SETTINGS = ("seed", "holdout.", "input.")
-MODEL_SETTINGS = (*TRAINING_ONLY, "joint.enabled")
-LEARNED_SIZES = "learned_sizes.json"
-loaded_code = cache(code_fingerprint)  # an upgrade on disk does not change the code that is running
-
-
-@dataclass(frozen=True)
-class Request:
-    dump: Source
-    labels: Source | None
-    rejects: Source | None
-    settings: Settings
-    retrain: bool
-    force: bool
-
-
-def fingerprints_of(spark: SparkSession, request: Request, live: Published | None) -> dict[str, Any]:
-    """What each stage depends on besides earlier stages; `run` covers them all."""
-    values = flatten(request.settings.model_dump(mode="json", exclude={"nightly"}))
-    dump, labels, rejects = (
-        None if source is None else fingerprint(spark, source)
-        for source in (request.dump, request.labels, request.rejects)
-    )
-    if rejects is None and live:
-        rejects = live.summary["fingerprints"]["rejects"]
-    code = loaded_code()
-    return {
-        "dump": dump,
-        "rejects": rejects,
-        "graph": digest(code, dump, labels, [pair for pair in values if pair[0].startswith(GRAPH_SETTINGS)]),
-        "training": digest(code, [pair for pair in values if pair[0].startswith(MODEL_SETTINGS)]),
-        "run": digest(code, dump, labels, rejects, values),
-    }
+LEARNED_SIZES = "learned_sizes.json"  # in the model's folder: the relations' sizes when it was trained
 
 
 class Night:
@@ -79,40 +47,52 @@ class Night:
         self.settings, self.fingerprints = request.settings, summary["fingerprints"]
         self.draft = Draft.resume_or_start(store, self.fingerprints["graph"])
         self.run = self.draft.run
-        self.run.manifest |= {"settings": self.settings.model_dump(), "files": [METRICS, REPORT]}
 
     def build(self) -> None:
+        """Run the stages that are not done yet. Raises `GateError` if the gate objects and `force` is off."""
         draft, summary, live, limits = self.draft, self.summary, self.live, self.settings.nightly
         summary |= {"run": draft.name, "resumed": draft.resumed, "objections": []}
 
-        self.run.manifest["graph"] = draft.stage("graph", self.fingerprints["graph"], self._graph)["part"]
+        part = draft.stage("graph", self.fingerprints["graph"], self._graph)["part"]
+        self.run.commit(graph=part, settings=self.settings.model_dump(), frozen=True)
         graph, quarantine = self.run.graph.summary, self.run.folder / QUARANTINE
         summary["input"] = {**graph["input"], "quarantine": str(quarantine) if quarantine.exists() else None}
         summary["graph"] = {name: graph[name] for name in ("facts", "entities", "relations")}
         if live:
-            self._object(policy.graph_objections(_sizes(live.run.graph), _sizes(self.run.graph), limits))
+            objections = policy.dump_objections(live.summary["input"], summary["input"])
+            self._apply_gate(
+                objections + policy.graph_objections(_sizes(live.run.graph), _sizes(self.run.graph), limits)
+            )
 
         checked_rules(self.spark, self.run.graph, self.settings, warn=True)
         reason = self._reason_to_retrain()
         origin = live.name if live and not reason else self.fingerprints["training"]
         model = draft.stage("model", origin, self._train if reason else self._reuse_model)
-        self.run.manifest["model"] = model["part"]
+        self.run.commit(model=model["part"])
         summary["model"] = {**model, "retrained": bool(reason), "reason": reason}
 
         summary["gate"] = draft.stage("gate", digest(model["part"], summary["previous"]), self._measure)
         if live:
-            self._object(policy.model_objections(summary["gate"], live.summary["gate"], limits))
+            self._apply_gate(policy.model_objections(summary["gate"], live.summary["gate"], limits))
 
         listed = draft.stage("rejects", digest(self.fingerprints["rejects"]), self._keep_rejects)
         predicted = digest(model["part"], self.fingerprints["run"])
         summary["predictions"] = {**draft.stage("predictions", predicted, self._predict), **listed}
+        summary["rejects"] = summary["predictions"].pop("rejects")
+        if summary["rejects"] and summary["rejects"]["unknown_names"]:
+            log.warning(
+                "%(unknown_names)d rejects name an entity or a relation that the graph lacks, such as %(example)s; "
+                "give names, not labels.",
+                summary["rejects"],
+            )
         compared = digest(predicted, summary["previous"], limits.least_change)
         summary["changes"] = draft.stage("changes", compared, self._compare) or None
         draft.stage("report", digest(compared, summary["objections"]), self._report)
         draft.tidy()
-        self.run.commit(frozen=True)
+        if quarantine.exists():  # so that retention spares it if the user mends its lines in place
+            self.run.commit(files=self.run.manifest["files"] | {QUARANTINE: [checksum(quarantine)]})
 
-    def _object(self, objections: list[str]) -> None:
+    def _apply_gate(self, objections: list[str]) -> None:
         self.summary["objections"] += objections
         if objections and not self.request.force:
             raise GateError(
@@ -124,9 +104,10 @@ class Night:
 
     @contextmanager
     def _part(self, folder: Location) -> Iterator[Location]:
-        """A failure gives the space back at once."""
+        """Record a part's files once the block has written them. A failure gives the space back at once."""
         try:
             yield folder
+            record_part(folder)
         except Exception:
             self.store.guard()
             folder.delete()
@@ -147,7 +128,7 @@ class Night:
         """Each run holds all of its parts, so that deleting one run harms no other."""
         with stage(self.spark, name), self._part(self.run.folder / part.name) as folder:
             folder.delete()
-            copy_folder(self.spark, part, folder)
+            copy_files(part, folder)
         return part.name
 
     def _reason_to_retrain(self) -> str | None:
@@ -182,66 +163,71 @@ class Night:
 
         with stage(spark, "gate"):
             held = held_out_counts(spark, graph)
-            own, rival = mrr(self.run), None
+            own, live_mrr = mrr(self.run), None
             if live:
-                rival = own if live.run.manifest["model"] == self.run.manifest["model"] else mrr(live.run)
-        return {"queries": 2 * int(held[Fold.GATE].sum()), "mrr": own, "live_mrr": rival}
+                live_mrr = own if live.run.manifest["model"] == self.run.manifest["model"] else mrr(live.run)
+        return {"queries": 2 * int(held[Fold.GATE].sum()), "mrr": own, "live_mrr": live_mrr}
 
     def _keep_rejects(self) -> Result:
-        """With no list given, the live run's goes on: a forgotten option must not bring refused facts back."""
+        """With no list given, the live run's goes on: a forgotten option must not bring rejected facts back."""
         if self.fingerprints["rejects"] is None:
-            (self.run.folder / REJECTS).delete()
+            delete_result(self.run.folder / REJECTS)
             return {"reject_list": 0}
         with stage(self.spark, "read rejects"), self.run.scratch() as scratch:
             if self.request.rejects is not None:
                 rejects = read_rejects(self.spark, self.request.rejects, self.settings.input, scratch)
             else:
                 assert self.live
-                rejects = self._rejects(self.live.run)
-            self._write(rejects, REJECTS)
-            return {"reject_list": self._rejects(self.run).count()}
-
-    def _rejects(self, run: Run) -> DataFrame:
-        return self.spark.read.schema(FACT_SCHEMA).parquet((run.folder / REJECTS).pattern)
-
-    def _refused(self) -> DataFrame | None:
-        return with_twins(self._rejects(self.run), self.run.graph) if self.fingerprints["rejects"] else None
+                try:
+                    rejects = self._read(self.live.run, REJECTS)
+                except OutputError as error:
+                    raise RunError(f"{error} Give the reject list again with --rejects.") from None
+            return {"reject_list": self._write(rejects, REJECTS).count()}
 
     def _predict(self) -> Result:
         found = Model(self.spark, self.run).predict()
+        order = [F.desc("probability"), F.desc("score"), *PARTS]
         with stage(self.spark, "write predictions"):
-            refused = self._refused()
-            kept = found if refused is None else found.join(refused, list(PARTS), how="left_anti")
-            self._write(kept.orderBy(F.desc("probability"), F.desc("score"), *PARTS), PREDICTIONS)
-            rows = self._table(self.run, PREDICTIONS).count()
-            return {"rows": rows, "rejected": 0 if refused is None else found.count() - rows}
+            if not self.fingerprints["rejects"]:
+                return {"rows": self._write(found.orderBy(*order), PREDICTIONS).count(), "rejected": 0, "rejects": None}
+            rejects = self._read(self.run, REJECTS)
+            kept = found.join(with_twins(rejects, self.run.graph), list(PARTS), how="left_anti")
+            rows = self._write(kept.orderBy(*order), PREDICTIONS).count()
+            unmatched = unmatched_rejects(rejects, found, self.run.graph)
+            return {"rows": rows, "rejected": found.count() - rows, "rejects": unmatched}
 
     def _compare(self) -> Result:
         if not self.live:
             return {}
         with stage(self.spark, "compare with last night"):
-            nights = self._table(self.live.run, PREDICTIONS), self._table(self.run, PREDICTIONS)
-            graph = self.run.graph.view(self.spark)
-            self._write(compare(*nights, self._refused(), graph, self.settings.nightly.least_change), CHANGES)
-            return dict.fromkeys(KINDS, 0) | dict(self._table(self.run, CHANGES).groupBy("change").count().collect())
+            try:
+                before = self._read(self.live.run, PREDICTIONS)
+            except OutputError as error:
+                log.warning("%s Tonight's predictions are published without a comparison.", error)
+                return {}
+            after, graph = self._read(self.run, PREDICTIONS), self.run.graph
+            rejected = with_twins(self._read(self.run, REJECTS), graph) if self.fingerprints["rejects"] else None
+            changes = compare(before, after, rejected, graph.view(self.spark), self.settings.nightly.least_change)
+            return dict.fromkeys(KINDS, 0) | dict(self._write(changes, CHANGES).groupBy("change").count().collect())
 
     def _report(self) -> Result:
         model, changes = Model(self.spark, self.run), None
         metrics = {"valid": self.run.model.summary["valid"]}
-        if self.live:
-            changes = Changes(self._table(self.run, CHANGES), self.summary, self.live.summary)
-        self.store.guard()
-        self.run.file(METRICS).write_json(metrics)
+        if self.live and self.summary["changes"]:
+            changes = Changes(self._read(self.run, CHANGES), self.summary, self.live.summary)
+        self.run.write_json(METRICS, metrics)
         seconds = self.summary["seconds"] | self.draft.seconds
-        write_report(model, metrics, self._table(self.run, PREDICTIONS), seconds, changes)
+        write_report(model, metrics, self._read(self.run, PREDICTIONS), seconds, changes)
         return {}
 
-    def _write(self, frame: DataFrame, name: str) -> None:
+    def _write(self, frame: DataFrame, table: str) -> DataFrame:
+        """Returns the rows as they were stored."""
         self.store.guard()
-        write_table(frame, self.run.folder / name)
+        write_table(frame, self.run.folder / table)
+        return self._read(self.run, table)
 
-    def _table(self, run: Run, name: str) -> DataFrame:
-        return self.spark.read.parquet((run.folder / name).pattern)
+    def _read(self, run: Run, table: str) -> DataFrame:
+        return self.spark.read.parquet(*(file.pattern for file in result_files(run.folder / table)))
 
 
 def _sizes(graph: StoredGraph) -> dict[str, int]:

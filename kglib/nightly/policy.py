@@ -30,7 +30,19 @@ def reason_to_retrain(
     return None
 
 
+def dump_objections(live: Mapping[str, Any], tonight: Mapping[str, Any]) -> list[str]:
+    """Each is the summary of what was read. A plain file has no end marker, so a cut shows only in this way."""
+    unterminated = tonight.get("unterminated")
+    if not unterminated or tonight["lines"] >= live["lines"]:
+        return []
+    return [
+        f"{unterminated[0]} ends in the middle of a line, and the dump shrank from {live['lines']:,} to "
+        f"{tonight['lines']:,} lines, so it may be cut off"
+    ]
+
+
 def graph_objections(live: Sizes, tonight: Sizes, settings: NightlySettings) -> list[str]:
+    """Why tonight's graph should not replace the live one, if it has lost much."""
     objections = []
     before, after = sum(live.values()), sum(tonight.values())
     if after < (1 - settings.max_shrink) * before:

@@ -1,5 +1,6 @@
 """A run: its folder, with the graph, the model and the settings that it holds."""
 
+import hashlib
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -12,22 +13,32 @@ from kglib.store.run_folder import RunFolder
 
 
 class Run(RunFolder):
-    """A run folder whose parts can be opened."""
+    """A run folder whose parts can be opened. Each is checked against its record on first use."""
 
     @cached_property
     def graph(self) -> StoredGraph:
-        return StoredGraph(self._part("graph", "ingest"))
+        """The live graph."""
+        folder, record = self.checked_part("graph")
+        if folder.name not in self.manifest["unrecorded"]:
+            return StoredGraph(folder, record)
+        # Not all damage to such a graph can be found, so copies that differ must not share a cached index.
+        return StoredGraph(folder, record, index_suffix=hashlib.sha256(repr(record).encode()).hexdigest()[:16])
 
     @cached_property
     def model(self) -> StoredModel:
-        return StoredModel(self._part("model", "train"))
+        """The live model."""
+        return StoredModel(self.checked_part("model")[0])
 
     def settings(self, conf: str | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
         """The run's own settings, with changes. Those that shaped its model cannot change."""
-        own = Settings.model_validate(self.manifest["settings"])
+        stored = dict(flatten(self.manifest["settings"]))
+        if self.manifest["unrecorded"]:  # format 1 also holds settings that no longer exist
+            stored = {key: stored[key] for key, _ in flatten(Settings().model_dump()) if key in stored}
+        own = load_settings(None, stored)
         changed = load_settings(conf, overrides, own)
-        for (key, before), (_, after) in zip(flatten(own.model_dump()), flatten(changed.model_dump()), strict=True):
-            if before != after and self.manifest["model"] and key.startswith(TRAINING_ONLY):
+        after = dict(flatten(changed.model_dump()))
+        for key, before in flatten(own.model_dump()):
+            if before != after[key] and self.manifest["model"] and key.startswith(TRAINING_ONLY):
                 raise SettingsError(
                     f"The model in {self.folder} was trained with {key}={before}; train again to change it."
                 )

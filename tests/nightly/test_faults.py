@@ -3,6 +3,7 @@
 import errno
 import gzip
 import json
+import shutil
 
 import pytest
 
@@ -42,7 +43,7 @@ def test_a_crash_at_every_step_loses_only_that_step(spark, dumps, monday, tuesda
         except Killed:
             assert live(store).name == live(monday).name and contents(live(store)) == contents(live(monday))
             assert summary_of(store)["status"] == "running"
-    assert crashes == [*STAGES, "run.json", "summary.json", "store.json", "CURRENT"]
+    assert crashes == ["graph", "run.json", *STAGES[1:], "summary.json", "store.json", "CURRENT"]
     assert summary["resumed"] == STAGES
     assert_whole(live(store))
     assert_same_results(live(store), live(tuesday))
@@ -70,6 +71,38 @@ def test_a_truncated_dump_ends_the_night(cli, dumps, monday, store, tmp_path):
     (tmp_path / "dump.tsv.gz").write_bytes(gzip.compress((dumps / "tuesday.tsv").read_bytes())[:-100])
     code, printed = cli("nightly", "--dump", tmp_path / "dump.tsv.gz", "--store", store, *QUICK_OPTIONS)
     assert code == 4 and "cut off" in printed and live(store).name == live(monday).name
+
+
+def test_a_plain_dump_cut_in_its_last_name_is_not_published(cli, dumps, monday, store, tmp_path):
+    (tmp_path / "dump.tsv").write_text("".join((dumps / "monday.tsv").read_text().splitlines(True)[:-9])[:-3])
+    code, printed = cli("nightly", "--dump", tmp_path / "dump.tsv", "--store", store, *QUICK_OPTIONS)
+    assert code == 10 and "dump.tsv ends in the middle of a line" in printed and live(store).name == live(monday).name
+
+
+@pytest.mark.parametrize("pointer", [b"", b"\n", b"000002-20", b"\0\xff", None])
+def test_a_lost_pointer_stops_every_job_until_a_rollback_names_the_run(cli, dumps, tuesday, tmp_path, pointer):
+    store, newest = shutil.copytree(tuesday, tmp_path / "store"), live(tuesday).name
+    runs = contents(store / "runs")
+    (store / "CURRENT").unlink()
+    if pointer is not None:
+        (store / "CURRENT").write_bytes(pointer)
+    night = ["nightly", "--dump", dumps / "monday.tsv", "--store", store, *QUICK_OPTIONS]
+    for job in (night, ["rollback", "--store", store], ["ask", "--run", store, "Tom Alder", "speaks", "?"]):
+        code, printed = cli(*job)
+        assert code == 7 and str(store / "CURRENT") in printed and "--to NAME" in printed
+    assert summary_of(store)["status"] == "failed" and contents(store / "runs") == runs
+    assert cli("rollback", "--store", store, "--to", newest)[0] == 0 and live(store).name == newest
+
+
+def test_a_damaged_live_run_is_named_and_can_be_rolled_back_but_not_restored(cli, dumps, monday, tuesday, tmp_path):
+    store = shutil.copytree(tuesday, tmp_path / "store")
+    lost = next(live(store).glob("graph-*/facts/part-*"))
+    lost.unlink()
+    code, printed = cli("nightly", "--dump", dumps / "tuesday.tsv", "--store", store, *QUICK_OPTIONS)
+    assert code == 7 and str(lost) in printed
+    assert cli("rollback", "--store", store)[0] == 0
+    code, printed = cli("rollback", "--store", store, "--to", live(tuesday).name)
+    assert code == 7 and str(lost) in printed and live(store).name == live(monday).name
 
 
 def test_too_many_bad_lines_end_the_night_and_are_listed(cli, dumps, monday, store, tmp_path):

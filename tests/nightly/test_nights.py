@@ -11,9 +11,9 @@ from kglib.errors import GateError, OutputError
 from kglib.example import world
 from kglib.io.locations import HadoopLocation, LocalLocation
 from kglib.io.readers.settings import InputSettings
-from kglib.nightly import night
-from kglib.nightly.changes import read_rejects, with_twins
+from kglib.nightly import request
 from kglib.nightly.job import nightly
+from kglib.nightly.rejects import read_rejects, with_twins
 from kglib.settings import Settings
 from kglib.workflows.ingest import Inputs, ingest
 from tests.nightly.nights import (
@@ -65,8 +65,8 @@ def test_an_unchanged_dump_under_another_name_starts_no_spark_job(spark, cli, du
 
 def test_fingerprints_cover_settings_and_code(spark, dumps, monkeypatch):
     def fingerprints(**settings):
-        request = night.Request(dumps / "monday.tsv", None, None, Settings(**settings), False, False)
-        return night.fingerprints_of(spark, request, None)
+        asked = request.Request(dumps / "monday.tsv", None, None, Settings(**settings), False, False)
+        return request.fingerprints_of(spark, asked, None)
 
     def changed_by(**settings):
         return {name for name, value in fingerprints(**settings).items() if value != plain[name]}
@@ -75,7 +75,7 @@ def test_fingerprints_cover_settings_and_code(spark, dumps, monkeypatch):
     assert changed_by(predict={"top": 3}) == {"run"}
     assert changed_by(paths={"kept": 3}) == {"run", "training"}
     assert changed_by(input={"language": "fr"}) == {"run", "graph"}
-    monkeypatch.setattr(night, "loaded_code", lambda: "a later release")
+    monkeypatch.setattr(request, "loaded_code", lambda: "a later release")
     assert changed_by() == {"run", "training", "graph"}
 
 
@@ -128,14 +128,16 @@ def test_a_worse_model_goes_live_only_by_force_and_a_rollback_withdraws_it(cli, 
     assert cli("rollback", "--store", store, "--to", forced.name)[0] == 0 and live(store) == forced
 
 
-def test_rejected_facts_stay_away_when_the_list_is_left_out(spark, dumps, monday, tuesday, store, tmp_path):
+def test_rejected_facts_stay_away_when_the_list_is_left_out(spark, dumps, monday, tuesday, store, tmp_path, caplog):
     on_monday, on_tuesday = (set(by_fact(table(live(day)), "score")) for day in (monday, tuesday))
     refused = set(sorted(on_monday & on_tuesday)[:5])
-    rejects = write_facts(tmp_path / "rejects.tsv", [*refused, ("Nobody", "speaks", "French")])
+    rejects = write_facts(tmp_path / "rejects.tsv", [*refused, TRAIN[0], ("Nobody", "speaks", "French")])
     summary = nightly(spark, dumps / "monday.tsv", store, rejects=rejects, settings=QUICK)
     assert set(by_fact(table(live(store)), "score")) == on_monday - refused
     assert by_fact(table(live(store), "changes"), "change") == dict.fromkeys(refused, "rejected")
-    assert summary["predictions"] == {"rows": len(on_monday) - 5, "rejected": 5, "reject_list": 6}
+    assert summary["predictions"] == {"rows": len(on_monday) - 5, "rejected": 5, "reject_list": 7}
+    assert summary["rejects"] == {"unmatched": 2, "unknown_names": 1, "example": ["Nobody", "speaks", "French"]}
+    assert "1 rejects name an entity or a relation that the graph lacks" in caplog.text
     assert "read" not in summary["seconds"] and (live(store) / "quarantine.jsonl").exists()
 
     # Through Hadoop's interface, as on an object store: a lease, and no atomic rename.

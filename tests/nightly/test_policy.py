@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from kglib.nightly.policy import graph_objections, model_objections, reason_to_retrain
+from kglib.nightly.policy import dump_objections, graph_objections, model_objections, reason_to_retrain
 from kglib.store.settings import NightlySettings
 
 LIMITS = NightlySettings()
@@ -53,3 +53,10 @@ def test_which_graphs_the_gate_refuses(sizes, words):
 def test_which_models_the_gate_refuses(queries, mrr, live_mrr, words):
     tonight, last_night = {"queries": queries, "mrr": mrr, "live_mrr": live_mrr}, {"queries": 10_000, "mrr": 0.5}
     assert all(word in text for word, text in zip(words, model_objections(tonight, last_night, LIMITS), strict=True))
+
+
+@pytest.mark.parametrize(
+    ("lines", "unterminated", "refused"), [(99, ["a.tsv"], True), (99, [], False), (100, ["a.tsv"], False)]
+)
+def test_a_dump_is_refused_if_it_has_both_shrunk_and_no_last_line_end(lines, unterminated, refused):
+    assert bool(dump_objections({"lines": 100}, {"lines": lines, "unterminated": unterminated})) == refused

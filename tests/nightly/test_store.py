@@ -9,9 +9,11 @@ import pytest
 
 from kglib.errors import BusyError, OutputError, RunError
 from kglib.io.locations import HadoopLocation, LocalLocation
+from kglib.io.outputs import replacing
 from kglib.nightly.draft import Draft
 from kglib.store.locking import Lease, sole_writer
 from kglib.store.nightly_store import Store
+from kglib.store.parts import record_part
 
 HOLDER = """
 import sys, time
@@ -32,7 +34,9 @@ def store(tmp_path):
 
 def publish(store):
     draft = Draft(store, store.new_name(), {})
-    draft.run.commit()
+    draft.run.write("report.html", b"ours")
+    with replacing(draft.run.folder / "predictions") as staging:
+        (staging / "part.parquet").write_bytes(b"ours")
     (draft.run.folder / "summary.json").write_json({"previous": store.current()})
     store.switch_to(draft.name)
     return draft.name
@@ -115,6 +119,35 @@ def test_retention_spares_the_live_run_and_its_predecessor_and_users_files(store
     assert list(notes.parent.iterdir()) == [notes]
 
 
+@pytest.mark.parametrize("edited", ["report.html", "predictions/part.parquet"])
+def test_retention_spares_a_result_that_was_edited(store, tmp_path, edited):
+    names = [publish(store) for _ in range(4)]
+    mine = tmp_path / "runs" / names[0] / edited
+    mine.write_bytes(b"MINE")
+    assert store.retire(2) == names[:2]
+    Draft.resume_or_start(store, "the next night")
+    assert mine.read_bytes() == b"MINE" and not store.run_folder(names[1]).exists()
+    assert len({"report.html", "predictions"} & {file.name for file in store.run_folder(names[0]).children()}) == 1
+
+
+def test_a_run_that_only_a_lost_pointer_named_is_not_taken_for_a_draft(store, tmp_path):
+    first, second = publish(store), publish(store)
+    (tmp_path / "CURRENT").write_text("")
+    store.switch_to(first)
+    assert (store.published(), store.unpublished()) == ([first, second], [])
+
+
+def test_a_damaged_draft_is_not_resumed(store):
+    draft = Draft.resume_or_start(store, "monday")
+    part = draft.run.new_part("graph")
+    (part / "graph.json").write_json({})
+    record_part(part)
+    draft.stage("graph", "monday", lambda: {"part": part.name})
+    assert Draft.resume_or_start(store, "monday").stage("graph", "monday", dict) == {"part": part.name}
+    (part / "graph.json").delete()
+    assert Draft.resume_or_start(store, "monday").stage("graph", "monday", dict) == {}
+
+
 def test_a_draft_is_resumed_only_for_the_same_graph(store):
     publish(store)
     draft = Draft.resume_or_start(store, "monday")
@@ -132,9 +165,9 @@ def test_someone_elses_folder_is_refused(tmp_path, name):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 
 
-def test_only_a_whole_published_run_can_be_opened(store):
+def test_only_a_finished_published_run_can_be_opened(store):
     first, second = publish(store), publish(store)
     store.run_folder(second).delete()
     for name in (second, "../..", "latest"):
         with pytest.raises(RunError, match=f"\\({first}\\) live with `rollback --to`"):
-            store.open(name)
+            store.summary_of(name)
