@@ -48,7 +48,9 @@ def files_that_stop_ask(cli, run, damage, spared=()):
             code, printed = cli("ask", "--run", run, *QUESTION)
             (run / name).write_bytes(content)
             if (code, printed) != intact:
-                assert code == RunError.exit_code and name.name in printed, (name, printed)
+                # Format 1 kept the name of a table's only file nowhere, if Spark did not write it.
+                named = name.name in printed or f"{name.parent} has lost its files" in printed
+                assert code == RunError.exit_code and named, (name, printed)
                 stopping.add(name)
     assert cli("ask", "--run", run, *QUESTION) == intact
     return stopping
@@ -68,7 +70,7 @@ def test_each_file_of_a_run(cli, run, damage):
 
 @pytest.mark.parametrize("damage", [remove, cut])
 def test_each_file_of_a_run_of_format_1(cli, stored, damage):
-    stopping = files_that_stop_ask(cli, stored / "run", damage, spared=[])
+    stopping = files_that_stop_ask(cli, stored / "run", damage)
     assert {name.parts[1] for name in stopping if len(name.parts) > 1} >= {"facts", "entities", "held_out"}
 
 
