@@ -253,6 +253,7 @@ class Model:
         folder = None if out is None else locate(out, self.spark)
         with self._scratch(folder) as scratch, stage(self.spark, name):
             frame = compute(scratch)
+            frame = getattr(frame, "frame", frame)
             # Sorting samples its input, which would do all the work twice.
             result = self._kept(frame, scratch / "unsorted").orderBy(*order)
             if folder is None:

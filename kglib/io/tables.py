@@ -1,58 +1,70 @@
 """Writes a result table: Parquet for programs, one TSV or CSV file for people."""
 
-from typing import Literal
+from __future__ import annotations
 
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql.types import NumericType, StructField
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Literal
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kglib.io.copying import join_files
 from kglib.io.locations import Location
 from kglib.io.outputs import replacing
-from kglib.io.readers.files import hadoop_path
+from kglib.spark.table import SparkTable, Table, as_table, read_parquet, spark_schema
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
 
 TableFormat = Literal["parquet", "tsv", "csv"]
 SEPARATORS = {"tsv": "\t", "csv": ","}
 NEEDS_QUOTES = {"tsv": r'\t|^[" ]| \z', "csv": r'[",;\t]|^ | \z'}
-FORMULA_START = r"^(?=\s*[=+\-@]|\t)"
+FORMULA_START = r"^('*\s*[=+\-@]|\t)"  # readers take one apostrophe off again
 
 
-def write_table(frame: DataFrame, folder: Location, format: TableFormat = "parquet") -> None:
-    """Replace the folder's earlier result with the frame's rows, in order. TSV and CSV go to `table.tsv|csv`."""
+def write_table(table: Table | DataFrame, folder: Location, format: TableFormat = "parquet") -> Table:
+    """Replace the folder's earlier result with these rows, in order. Returns them without computing them again.
+
+    TSV and CSV go to `table.tsv` or `table.csv`, and leave out nested columns.
+    """
+    table = as_table(table)
     with replacing(folder) as staging:
         if format == "parquet":
-            frame.write.parquet(staging.uri)
-            return
-        parts, separator = staging / "_parts", SEPARATORS[format]
-        frame.select(F.concat_ws(separator, *(_cell(field, format) for field in frame.schema))).write.text(
-            parts.uri, compression="none"
-        )
-        _join(frame, separator.join(frame.columns), parts.data_files(), staging / f"table.{format}")
+            table.write(staging)
+        else:
+            table = table.select(*(field.name for field in table.schema if not pa.types.is_nested(field.type)))
+            _write_text(table, staging, format)
+    if table.spark is None:
+        return table
+    if format == "parquet":
+        return read_parquet(table.spark, folder, table.schema)
+    reader = table.spark.read.schema(spark_schema(table.schema))
+    return SparkTable(reader.csv(folder.pattern, sep=SEPARATORS[format], header=True, escape='"'), table.schema)
 
 
-def _cell(field: StructField, format: str) -> Column:
-    text = F.coalesce(F.col(f"`{field.name}`").cast("string"), F.lit(""))
-    if isinstance(field.dataType, NumericType):
+def _write_text(table: Table, folder: Location, format: TableFormat) -> None:
+    def format_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            cells = [_cells(column, format) for column in batch.columns]
+            yield pa.record_batch({"line": pc.binary_join_element_wise(*cells, SEPARATORS[format])})
+
+    header, file = SEPARATORS[format].join(table.schema.names), folder / f"table.{format}"
+    lines = table.map(format_rows, pa.schema({"line": pa.string()}))
+    if isinstance(lines, SparkTable):
+        # The parts are written in parallel and then joined: one task for all would do all the table's work.
+        lines.frame.write.text((folder / "_parts").uri, compression="none")
+        parts = sorted((folder / "_parts").data_files(), key=lambda part: int(part.name.split("-")[1]))
+        join_files(parts, file, f"{header}\n".encode())
+    else:
+        file.write_bytes("".join(f"{line}\n" for line in [header, *lines.collect()["line"].to_pylist()]).encode())
+
+
+def _cells(column: pa.Array, format: TableFormat) -> pa.Array:
+    text = column.cast(pa.string()).fill_null("")
+    if not pa.types.is_string(column.type):
         return text
-    text = F.regexp_replace(text, r"[\r\n]+", " ")
+    text = pc.replace_substring_regex(text, r"[\r\n]+", " ")
     if format == "csv":
-        text = F.regexp_replace(text, FORMULA_START, "'")
-    quoted = F.concat(F.lit('"'), F.regexp_replace(text, '"', '""'), F.lit('"'))
-    return F.when(text.rlike(NEEDS_QUOTES[format]), quoted).otherwise(text)
-
-
-def _join(frame: DataFrame, header: str, parts: list[Location], target: Location) -> None:
-    """The parts are written in parallel and then streamed together: one task for all would do all the frame's work."""
-    spark = frame.sparkSession
-    files, path = hadoop_path(spark, target.uri)
-    hadoop = spark.sparkContext._jvm.org.apache.hadoop  # type: ignore[union-attr]
-    output = files.create(path)
-    try:
-        output.write(f"{header}\n".encode())
-        for part in sorted(parts, key=lambda part: int(part.name.split("-")[1])):
-            source = files.open(hadoop.fs.Path(part.uri))
-            try:
-                hadoop.io.IOUtils.copyBytes(source, output, 2**16)
-            finally:
-                source.close()
-    finally:
-        output.close()
+        text = pc.replace_substring_regex(text, FORMULA_START, r"'\1")
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, NEEDS_QUOTES[format]), quoted, text)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
 from kglib.errors import SettingsError
+from kglib.spark.shipping import on_one_machine
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -31,13 +32,14 @@ Session: TypeAlias = "SparkSession | LazySession | None"
 def spark_for(session: Session, queries: float, *folders: Folder) -> SparkSession | None:
     """The session for work that costs about this many queries and reads these folders, or None for this process.
 
-    Small work on local folders stays here, unless the session is a cluster's. `KGLIB_ENGINE=process` or `spark`
-    overrides the size of the work.
+    Small work on local folders stays here, unless the session is a cluster's or the user named a `--master`.
+    `KGLIB_ENGINE=process` makes all work count as small, and `KGLIB_ENGINE=spark` none.
     """
     engine = os.environ.get("KGLIB_ENGINE") or "auto"
     if engine not in ENGINES:
         raise SettingsError(f"KGLIB_ENGINE is {engine!r}; set it to one of {', '.join(ENGINES)}.")
-    small = queries <= SMALL_QUERIES if engine == "auto" else engine == "process"
+    master_named = "--master" in os.environ.get("PYSPARK_SUBMIT_ARGS", "")
+    small = queries <= SMALL_QUERIES and not master_named if engine == "auto" else engine == "process"
     if small and is_local(session) and all(folder.uri.startswith("file:") for folder in folders):
         return None
     return started(session)
@@ -56,4 +58,4 @@ def running(session: Session) -> SparkSession | None:
 def is_local(session: Session) -> bool:
     """Whether all work happens on this machine."""
     spark = running(session)
-    return spark is None or str(spark.sparkContext.master).split("[")[0] == "local"
+    return spark is None or on_one_machine(spark)

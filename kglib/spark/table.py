@@ -8,10 +8,14 @@ from __future__ import annotations
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+
+from kglib.arrays import run_slices
+from kglib.spark.shipping import ship_code
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -19,6 +23,7 @@ if TYPE_CHECKING:
 
 Item = TypeVar("Item")
 Batches = Iterable[pa.RecordBatch | pa.Table]
+Work = Callable[[Iterable[pa.RecordBatch]], Batches]
 SortKey = tuple[str, Literal["ascending", "descending"]]
 BATCH_ROWS = 10_000  # Spark's default for `mapInArrow`
 
@@ -41,7 +46,7 @@ class Table(ABC):
     schema: pa.Schema
 
     @abstractmethod
-    def map(self, work: Callable[[Iterable[pa.RecordBatch]], Batches], schema: pa.Schema) -> Table:
+    def map(self, work: Work, schema: pa.Schema) -> Table:
         """Call `work` with each partition's batches. The columns of `schema` are taken by name from what it yields."""
 
     def map_partitions(self, work: Callable[[pa.Table], Batches], schema: pa.Schema) -> Table:
@@ -75,6 +80,10 @@ class Table(ABC):
         """The number of rows."""
 
     @abstractmethod
+    def count_by(self, column: str) -> dict[Any, int]:
+        """The number of rows with each value of a column."""
+
+    @abstractmethod
     def collect(self) -> pa.Table:
         """All rows, in order, in this process."""
 
@@ -93,7 +102,7 @@ class LocalTable(Table):
     def __init__(self, rows: pa.Table) -> None:
         self.spark, self.rows, self.schema = None, rows, rows.schema
 
-    def map(self, work: Callable[[Iterable[pa.RecordBatch]], Batches], schema: pa.Schema) -> Table:
+    def map(self, work: Work, schema: pa.Schema) -> Table:
         batches = (batch for batch in self.rows.to_batches(BATCH_ROWS) if len(batch))
         return LocalTable(pa.Table.from_batches(_conform(work(batches), schema), schema))
 
@@ -112,6 +121,9 @@ class LocalTable(Table):
     def count(self) -> int:
         return len(self.rows)
 
+    def count_by(self, column: str) -> dict[Any, int]:
+        return {entry["values"]: entry["counts"] for entry in self.rows[column].value_counts().to_pylist()}
+
     def collect(self) -> pa.Table:
         return self.rows
 
@@ -125,28 +137,28 @@ class LocalTable(Table):
 
 
 class SparkTable(Table):
-    """A Spark DataFrame, which is `frame`."""
+    """A Spark DataFrame, which is `frame`. Consecutive `map` steps run as one, in one Python worker."""
 
     spark: SparkSession
 
-    def __init__(self, frame: DataFrame, schema: pa.Schema | None = None) -> None:
+    def __init__(self, source: DataFrame, schema: pa.Schema | None = None, work: Work | None = None) -> None:
         from pyspark.sql.pandas.types import to_arrow_schema
 
-        self.spark, self.frame = frame.sparkSession, frame
         if schema is None:
-            schema = pa.schema([field.with_nullable(True) for field in to_arrow_schema(frame.schema)])
-        self.schema = schema
+            schema = pa.schema([field.with_nullable(True) for field in to_arrow_schema(source.schema)])
+        self.spark, self.schema, self._source, self._work = source.sparkSession, schema, source, work
 
-    def map(self, work: Callable[[Iterable[pa.RecordBatch]], Batches], schema: pa.Schema) -> Table:
-        from kglib.spark.shipping import ship_code
-
-        own_schema = self.schema
-
-        def run(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            return _conform(work(_conform(batches, own_schema)), schema)
-
+    @cached_property
+    def frame(self) -> DataFrame:
+        """The rows, not yet computed."""
+        if self._work is None:
+            return self._source
         ship_code(self.spark)
-        return SparkTable(self.frame.mapInArrow(run, spark_schema(schema)), schema)
+        return self._source.mapInArrow(self._work, spark_schema(self.schema))
+
+    def map(self, work: Work, schema: pa.Schema) -> SparkTable:
+        earlier = self._work or partial(_conform, schema=self.schema)
+        return SparkTable(self._source, schema, lambda batches: _conform(work(earlier(batches)), schema))
 
     def repartition(self, count: int, *columns: str) -> Table:
         return SparkTable(self.frame.repartition(count, *columns), self.schema)
@@ -168,13 +180,15 @@ class SparkTable(Table):
     def count(self) -> int:
         return self.frame.count()
 
+    def count_by(self, column: str) -> dict[Any, int]:
+        return dict(self.frame.groupBy(column).count().collect())
+
     def collect(self) -> pa.Table:
         # DataFrame.toArrow would do, but Spark 3.5 lacks it.
         def serialize(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             return (pa.record_batch({"batch": [batch.serialize().to_pybytes()]}) for batch in batches)
 
         serialized = self.map(serialize, pa.schema({"batch": pa.binary()}))
-        assert isinstance(serialized, SparkTable)
         batches = [pa.ipc.read_record_batch(bytes(row.batch), self.schema) for row in serialized.frame.collect()]
         return pa.Table.from_batches(batches, self.schema)
 
@@ -206,12 +220,31 @@ def from_arrow(spark: SparkSession | None, rows: pa.Table) -> Table:
     return LocalTable(rows) if spark is None else distribute(spark, [rows], lambda part: [part], rows.schema)
 
 
+def as_table(rows: Table | pa.Table | DataFrame) -> Table:
+    """Rows as a `Table`, where they lie."""
+    if isinstance(rows, Table):
+        return rows
+    return LocalTable(rows) if isinstance(rows, pa.Table) else SparkTable(rows)
+
+
+def on_engine(spark: SparkSession | None, table: Table) -> Table:
+    """The same rows on Spark or in this process. They pass through the driver if they have to move."""
+    return table if (spark is None) == (table.spark is None) else from_arrow(spark, table.collect())
+
+
 def read_parquet(spark: SparkSession | None, folder: Folder, schema: pa.Schema) -> Table:
     """The columns of `schema`, with their stored types, from a folder of Parquet files."""
     if spark is not None:
         return SparkTable(spark.read.schema(spark_schema(schema)).parquet(folder.pattern), schema)
     parts = (pq.ParquetFile(pa.BufferReader(file.read_bytes())).read(schema.names) for file in folder.data_files())
     return LocalTable(pa.Table.from_batches(_conform(parts, schema), schema))
+
+
+def groups_of(rows: pa.Table, column: str) -> Iterator[tuple[int, pa.Table]]:
+    """Each value of an integer column, in order, with its rows."""
+    rows = rows.sort_by(column)
+    for value, part in run_slices(rows[column].to_numpy()).items():
+        yield value, rows[part]
 
 
 def spark_schema(schema: pa.Schema) -> StructType:

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from kglib.spark import table
+from kglib.spark.cores import planned_cores
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -24,7 +25,7 @@ def task_count(spark: SparkSession | None, queries: float) -> int:
     """How many tasks to make of work that costs about as much as this many queries."""
     if spark is None:
         return 1
-    cores = spark.sparkContext.defaultParallelism
+    cores = planned_cores(spark)
     waves = min(WAVES, 1 + int(queries / (2000 * cores)))
     return max(1, min(cores * waves, int(queries / 100)), int(queries / 50_000))
 

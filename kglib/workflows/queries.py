@@ -6,32 +6,33 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from kglib.arrays import Ints, run_starts
+from kglib.arrays import run_starts
 from kglib.columns import PARTS
 from kglib.graph.index import Dictionary
 from kglib.graph.stored import GraphView
+from kglib.spark.table import SparkTable, Table
 from kglib.spark.tasks import task_count
 
-SLICE_ROWS = 256  # an edge type with more rows is spread over tasks
-Work = Callable[[int, list[tuple[int, Ints]]], Iterable[pa.RecordBatch]]
+ID_COLUMNS = [f"{part}_id" for part in PARTS]
+QUERY_FIELDS = [("edge_type", pa.int64()), ("entity", pa.int64())]
+SLICE_ROWS = 256  # a relation with more rows is spread over tasks
 
 
-def with_ids(named: DataFrame, graph: GraphView) -> DataFrame:
+def with_ids(named: Table, graph: GraphView) -> Table:
     """Adds `head_id`, `relation_id` and `tail_id`. An unknown name gets a negative number of its own; a null stays."""
+    if not isinstance(named, Table):
+        return with_ids(SparkTable(named), graph).frame
 
     def look_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         index = graph.open()
         for batch in batches:
-            ids = [_ids(index.dictionary(part), batch[part]) for part in PARTS]
-            yield pa.record_batch(
-                [*batch.columns, *ids], names=[*batch.schema.names, *(f"{part}_id" for part in PARTS)]
-            )
+            yield with_columns(batch, {f"{part}_id": _ids(index.dictionary(part), batch[part]) for part in PARTS})
 
-    columns = [f"{name} {kind}" for name, kind in named.dtypes]
-    return named.mapInArrow(look_up, ", ".join([*columns, *(f"{part}_id long" for part in PARTS)]))
+    return named.map(look_up, pa.schema([*named.schema, *((name, pa.int64()) for name in ID_COLUMNS)]))
 
 
 def _ids(dictionary: Dictionary, names: pa.Array) -> pa.Array:
@@ -40,6 +41,40 @@ def _ids(dictionary: Dictionary, names: pa.Array) -> pa.Array:
         text = names[row].as_py().encode()
         ids[row] = -1 - (zlib.crc32(text) << 30 ^ zlib.adler32(text))
     return pa.array(ids, mask=absent)
+
+
+def is_known(rows: pa.RecordBatch | pa.Table) -> pa.Array:
+    """Whether the graph has all the names in each row of `with_ids`."""
+    return pc.greater_equal(pc.min_element_wise(*(rows[name] for name in ID_COLUMNS)), 0)
+
+
+def unknown_part(row: Mapping[str, int | None]) -> str:
+    """The first part of a row of `with_ids` whose name the graph lacks."""
+    return next(part for part in PARTS if (row[f"{part}_id"] or 0) < 0)
+
+
+def with_columns(batch: pa.RecordBatch, columns: Mapping[str, object]) -> pa.RecordBatch:
+    """The batch with more columns."""
+    return pa.RecordBatch.from_pydict({**dict(zip(batch.schema.names, batch.columns, strict=True)), **columns})
+
+
+def spread(queries: Table, relation_rows: Mapping[str, int], queries_per_row: int = 1) -> Table:
+    """Repartition rows with `relation`, `edge_type` and `entity`, keeping those of one query together.
+
+    Preparing an edge type costs many queries, so a small relation stays in one task. A large one is cut into many
+    slices, and hashing these evens out the relations' very different costs.
+    """
+    slices = {name: -(-rows // SLICE_ROWS) for name, rows in relation_rows.items() if rows > SLICE_ROWS}
+
+    def cut(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            counts = [slices.get(name, 1) for name in batch["relation"].to_pylist()]
+            yield with_columns(batch, {"slice": batch["entity"].to_numpy() % counts})
+
+    tasks = task_count(queries.spark, queries_per_row * sum(relation_rows.values()))
+    return queries.map(cut, queries.schema.append(pa.field("slice", pa.int64()))).repartition(
+        tasks, "edge_type", "slice"
+    )
 
 
 def both_directions(facts: DataFrame) -> DataFrame:
@@ -56,7 +91,7 @@ def both_directions(facts: DataFrame) -> DataFrame:
     return facts.select(F.inline(F.array(direction(0, "head_id", "tail_id"), direction(1, "tail_id", "head_id"))))
 
 
-def map_queries(rows: DataFrame, counts: Mapping[int, int], work: Work, schema: str) -> DataFrame:
+def map_queries(rows: DataFrame, counts: Mapping[int, int], work: Callable, schema: str) -> DataFrame:
     """Call `work` with an edge type and some of its queries, each an entity and its distinct answers.
 
     `rows` has `edge_type`, `entity` and `answer`; `counts` gives about how many rows each edge type has.

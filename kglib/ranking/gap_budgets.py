@@ -1,0 +1,39 @@
+"""Shares the budget of gap queries among a graph's relations."""
+
+from collections.abc import Iterable, Sequence
+from fnmatch import fnmatchcase
+
+import numpy as np
+import pyarrow as pa
+
+from kglib.arrays import Flags, Ints
+from kglib.errors import SettingsError, did_you_mean
+from kglib.graph.sampling import allot
+from kglib.ranking.settings import PredictSettings
+
+EXTRA_ENTITIES = 50  # a relation is asked of at most twice the entities that have it, and this many more
+ROUNDS = 8  # of handing on what the full relations could not take
+
+
+def gap_budgets(relations: pa.Table, settings: PredictSettings) -> Ints:
+    """The queries of each row of `StoredGraph.relations`: by the root of its size, up to its plausible entities."""
+    names, sizes = relations["name"].to_pylist(), relations["facts"].to_numpy()
+    chosen = _matching(names, settings.include or ["*"]) & ~_matching(names, settings.exclude)
+    members = np.maximum(relations["heads"].to_numpy(), relations["tails"].to_numpy())
+    room = np.where(chosen, 2 * members + EXTRA_ENTITIES, 0)
+    shares = np.zeros(len(names))
+    for _ in range(ROUNDS):
+        open_sizes = np.where(shares < room, sizes, 0)
+        shares = np.minimum(room, shares + allot(open_sizes, settings.budget - shares.sum(), 0.5))
+    return np.diff(np.rint(np.cumsum(shares)), prepend=0).astype(np.int64)
+
+
+def _matching(names: Sequence[str], patterns: Iterable[str]) -> Flags:
+    found = np.zeros(len(names), np.bool_)
+    for pattern in patterns:
+        only_stars = pattern.replace("[", "[[]").replace("?", "[?]")
+        matches = [fnmatchcase(name, only_stars) for name in names]
+        if not any(matches):
+            raise SettingsError(f"No relation matches {pattern!r}.{did_you_mean(pattern, names)}")
+        found |= matches
+    return found
