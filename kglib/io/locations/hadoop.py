@@ -66,7 +66,10 @@ class HadoopLocation(Location):
 
     def glob(self) -> list[Location]:
         with self._os_errors():
-            return [self._at(status.getPath()) for status in self._files.globStatus(self._path) or []]
+            matches: list[Location] = [
+                self._at(status.getPath()) for status in self._files.globStatus(self._path) or []
+            ]
+        return sorted(matches, key=str)
 
     def size(self) -> int:
         with self._os_errors():
