@@ -20,12 +20,13 @@ from pyspark.sql import SparkSession
 
 from benchmarks.dump_writer import read_rows, write_dump
 from kglib.io.locations import locate
-from kglib.io.readers.accounts import Account
-from kglib.io.readers.files import list_files
+from kglib.io.readers.files import find_files
+from kglib.io.readers.formats import choose_parsers
+from kglib.io.readers.rows import TRIPLES
 from kglib.io.readers.settings import InputSettings
-from kglib.io.readers.shapes import TRIPLES
 from kglib.io.readers.sources import read_triples
-from kglib.io.readers.text import read_text
+from kglib.io.readers.spark_text import read_text
+from kglib.io.readers.summary import ReadSummary
 from kglib.spark.session import start_session
 
 input_file = click.argument("path", type=click.Path(exists=True, path_type=Path))
@@ -83,18 +84,18 @@ def dump(path: Path, second_pass: bool) -> None:
     spark, settings = start_session("dump speed"), InputSettings(driver_bytes=0)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         scratch = locate(folder)
-        account = Account(path.name, "freebase", quarantine=scratch / "bad.jsonl")
+        summary = ReadSummary(path.name, TRIPLES, settings, scratch / "bad.jsonl")
         with timed("zcat | wc -l") as yardstick:
             lines = int(subprocess.check_output(["sh", "-c", 'zcat "$0" | wc -l', path]))
         with timed("first pass, with the start of the Python worker") as ours:
-            read_text(spark, list_files(spark, locate(path)), TRIPLES, settings, scratch / "rows", account)
-            account.settle(settings)
-        assert account.tally.lines == lines
+            read_text(spark, choose_parsers(find_files(spark, path), TRIPLES, settings), scratch / "rows", summary)
+            summary.check()
+        assert summary.tally.lines == lines
         ratio = ours.seconds / yardstick.seconds
         click.echo(f"{lines:,} lines, {ratio:.2f} times zcat's time, peak {workers_peak_mb(spark)} MB")
         if second_pass:
             with timed("both passes"):
-                click.echo(read_triples(spark, path, settings, scratch, account.quarantine).summary)
+                click.echo(read_triples(spark, path, settings, scratch, summary.quarantine).summary)
 
 
 @main.command()

@@ -3,6 +3,7 @@
     python -m benchmarks.dump_writer train.tsv.gz dump.nt.gz --labels labels.tsv.gz
 
 Reading the dump back gives `dump_fact(fact)` for each fact. Ids depend on names alone, so they agree between dumps.
+As in the real dump, the schema stands on machine ids, which only `type.object.id` joins to paths.
 """
 
 import gzip
@@ -20,6 +21,7 @@ from kglib.io.readers.settings import InputSettings
 Fact = tuple[str, str, str]
 BOOKKEEPING = InputSettings().bookkeeping_domains
 PROPERTY = r"(?:/\w+){3,}"
+MEDIATOR_HINT = "/freebase/type_hints/mediator"
 RDF_TYPE = "<http://www.w3.org/1999/02/22-rdf-syntax-ns#type>"
 RDFS_LABEL = "<http://www.w3.org/2000/01/rdf-schema#label>"
 BAD_LINES = [
@@ -35,20 +37,25 @@ def _hash(text: str) -> str:
 
 
 def dump_entity(name: str) -> str:
+    """A machine id."""
     return name if re.fullmatch(r"/[mg]/[0-9a-z_]+", name) else f"/m/0{_hash(name)}"
 
 
 @cache
-def dump_relation(name: str) -> str:
-    """A Freebase property, or two joined by a dot. About one in four other names becomes such a pair."""
+def dump_relation(name: str, dropped: tuple[str, ...] = BOOKKEEPING) -> str:
+    """A Freebase property, or two joined by a dot. About one in four other names becomes such a pair.
+
+    A property is moved out of a domain that the reader is set to drop.
+    """
     if re.fullmatch(rf"{PROPERTY}(\.{PROPERTY})?", name, re.ASCII):
-        return ".".join(f"/data{part}" if part.split("/")[1] in BOOKKEEPING else part for part in name.split("."))
+        return ".".join(f"/data{part}" if part.split("/")[1] in dropped else part for part in name.split("."))
     word = name if re.fullmatch(r"\w+", name, re.ASCII) else f"r{_hash(name)}"
     return f"/data/thing/{word}" + (f"./data/{word}_event/value" if _hash(name)[0] in "0123" else "")
 
 
-def dump_fact(fact: Fact) -> Fact:
-    return dump_entity(fact[0]), dump_relation(fact[1]), dump_entity(fact[2])
+def dump_fact(fact: Fact, dropped: tuple[str, ...] = BOOKKEEPING) -> Fact:
+    """The fact in Freebase's spelling."""
+    return dump_entity(fact[0]), dump_relation(fact[1], dropped), dump_entity(fact[2])
 
 
 def _literal(text: str, suffix: str = "") -> str:
@@ -61,7 +68,7 @@ def _line(*terms: str) -> str:
 
 
 @cache
-def _twin(relation: str) -> str | None:
+def _reverse(relation: str) -> str | None:
     return f"{relation}_reverse" if _hash(relation)[1] in "01234567" else None
 
 
@@ -79,12 +86,31 @@ def _topic(name: str, label: str) -> Iterator[str]:
     yield _line(node, "/time/event/start_date", year)
 
 
-def dump_lines(facts: Iterable[Fact], labels: Mapping[str, str] | None = None) -> list[str]:
+def _schema(properties: set[str], mediator_types: set[str]) -> Iterator[str]:
+    reverses = {step: reverse for step in properties if (reverse := _reverse(step))}
+    types = {step.rpartition("/")[0] for step in properties} | mediator_types
+    for path in [*properties, *reverses.values(), *types]:
+        yield _line(dump_entity(path), "/type/object/id", _literal(path))
+        yield _line(dump_entity(path), "/type/object/type", "/type/type" if path in types else "/type/property")
+    for kind in types:
+        yield _line(dump_entity(kind), MEDIATOR_HINT, '"true"' if kind in mediator_types else '"false"')
+    if mediator_types:
+        yield _line(dump_entity("a type without a path"), MEDIATOR_HINT, '"true"')
+    for step, reverse in reverses.items():
+        yield _line(dump_entity(step), "/type/property/reverse_property", dump_entity(reverse))
+        if _hash(step)[2] in "01234567":
+            yield _line(step, "/type/property/reverse_property", reverse)
+            yield _line(step, "<http://www.w3.org/2002/07/owl#inverseOf>", reverse)
+
+
+def dump_lines(
+    facts: Iterable[Fact], labels: Mapping[str, str] | None = None, dropped: tuple[str, ...] = BOOKKEEPING
+) -> list[str]:
     """Well-formed lines, grouped by subject."""
     lines, names, properties, mediator_types = [], set(), set(), set()
     for fact in set(facts):
         names |= {fact[0], fact[2]}
-        head, relation, tail = dump_fact(fact)
+        head, relation, tail = dump_fact(fact, dropped)
         edges = [(head, relation, tail)]
         if "." in relation:
             into, out_of = relation.split(".")
@@ -96,23 +122,22 @@ def dump_lines(facts: Iterable[Fact], labels: Mapping[str, str] | None = None) -
         for start, step, end in edges:
             properties.add(step)
             lines.append(_line(start, step, end))
-            if twin := _twin(step):
-                lines.append(_line(end, twin, start))
+            if reverse := _reverse(step):
+                lines.append(_line(end, reverse, start))
     for name in names:
         lines += _topic(name, (labels or {}).get(name, name))
-    for step in properties:
-        lines.append(_line(step, "/type/object/type", "/type/property"))
-        if twin := _twin(step):
-            lines.append(_line(step, "/type/property/reverse_property", twin))
-    lines += [_line(kind, "/freebase/type_hints/mediator", '"true"') for kind in mediator_types]
-    return sorted(lines)
+    return sorted([*lines, *_schema(properties, mediator_types)])
 
 
 def write_dump(
-    facts: Iterable[Fact], path: Path, labels: Mapping[str, str] | None = None, bad_lines: int | None = None
+    facts: Iterable[Fact],
+    path: Path,
+    labels: Mapping[str, str] | None = None,
+    bad_lines: int | None = None,
+    dropped: tuple[str, ...] = BOOKKEEPING,
 ) -> dict[str, int]:
     """Gzipped if the name ends in .gz. By default up to 4 lines are bad, and never more than 1 in 2,000."""
-    lines = [line.encode() for line in dump_lines(facts, labels)]
+    lines = [line.encode() for line in dump_lines(facts, labels, dropped)]
     bad = min(len(BAD_LINES), len(lines) // 2000) if bad_lines is None else bad_lines
     places = random.Random(0)
     for number in range(bad):

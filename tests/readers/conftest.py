@@ -1,14 +1,12 @@
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
+from kglib.errors import EmptyInputError
 from kglib.io.locations import locate
-from kglib.io.readers.accounts import Account
-from kglib.io.readers.files import list_files
-from kglib.io.readers.layout import choose_parser
+from kglib.io.readers.files import find_files
+from kglib.io.readers.local import read_rows
+from kglib.io.readers.rows import TRIPLES
 from kglib.io.readers.settings import InputSettings
-from kglib.io.readers.shapes import TRIPLES
-from kglib.io.readers.streaming import Limits, Piece, parse_piece
+from kglib.io.readers.summary import ReadSummary
 
 
 @pytest.fixture
@@ -18,23 +16,19 @@ def scratch(tmp_path):
 
 @pytest.fixture
 def parse(tmp_path):
-    """Reads some content as a small file is read, short of Spark; returns the rows, sorted, and their account."""
+    """Reads some content as a small file is read, short of Spark; returns the rows, sorted, and their summary."""
 
-    def run(content, shape=TRIPLES, name="input.txt", quarantine=None, **options):
+    def run(content, row_type=TRIPLES, name="input.txt", quarantine=None, **options):
         path = tmp_path / name
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        settings, [file] = InputSettings(**options), list_files(None, locate(path))
-        account, rows = Account(name, "text", quarantine=quarantine), []
-        if parser := choose_parser(file, shape, settings):
-            sink = pa.BufferOutputStream()
-            limits = Limits(settings.max_line_bytes, settings.max_malformed_lines if quarantine else 0)
-            account.enter([parse_piece(Piece(file, parser), limits, sink)], settings)
-            account.settle(settings)
-            table = pq.ParquetFile(pa.BufferReader(sink.getvalue())).read()
-            used = [role for role in shape.roles if (role,) in account.declared("column")] or table.column_names
-            rows = sorted((tuple(row.values()) for row in table.select(used).to_pylist()), key=repr)
-        summary = account.summary()
-        assert summary["lines"] == sum([*summary["kept"].values(), *summary["dropped"].values(), summary["malformed"]])
-        return rows, account
+        summary = ReadSummary(name, row_type, InputSettings(**options), quarantine)
+        try:
+            table = read_rows(find_files(None, path), summary)
+        except EmptyInputError:
+            return [], summary
+        used = [role for role in row_type.roles if role in summary.columns] or table.column_names
+        counts = summary.as_dict()
+        assert counts["lines"] == sum([*counts["kept"].values(), *counts["dropped"].values(), counts["malformed"]])
+        return sorted((tuple(row.values()) for row in table.select(used).to_pylist()), key=repr), summary
 
     return run

@@ -3,17 +3,22 @@ import csv
 import gzip
 import io
 import json
+import lzma
 import random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from kglib.errors import InputError, LimitError, SettingsError
 from kglib.io.locations import locate
+from kglib.io.readers import jsonlines
 from kglib.io.readers.blocks import normalise, parse_block, read_blocks
 from kglib.io.readers.delimited import DelimitedParser
+from kglib.io.readers.dialects import Dialect
+from kglib.io.readers.headers import Columns
 from kglib.io.readers.jsonlines import JsonLinesParser
-from kglib.io.readers.shapes import LABELS, QUERIES, TRIPLES
+from kglib.io.readers.rows import LABELS, QUERIES, TRIPLES
 
 FACTS = [("Ann", "lives_in", "New York"), ("Tom", "knows", "Zoë"), ("Zoë", "knows", "Ann")]
 ODD_NAMES = [
@@ -71,13 +76,21 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.parametrize("shape", CLEAN, ids=lambda shape: shape.noun)
+@pytest.mark.parametrize("row_type", CLEAN, ids=lambda row_type: row_type.noun)
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_a_file_as_people_save_it_gives_the_clean_rows(parse, shape, spelling):
-    assert parse(SPELLINGS[spelling](CLEAN[shape], shape.required), shape)[0] == CLEAN[shape]
+def test_a_file_as_people_save_it_gives_the_clean_rows(parse, row_type, spelling):
+    assert parse(SPELLINGS[spelling](CLEAN[row_type], row_type.required), row_type)[0] == CLEAN[row_type]
 
 
-@pytest.mark.parametrize(("name", "pack"), [("a.tsv.gz", gzip.compress), ("a.TSV.BZ2", bz2.compress)])
+@pytest.mark.parametrize(
+    ("name", "pack"),
+    [
+        ("a.tsv.gz", gzip.compress),
+        ("a.TSV.BZ2", bz2.compress),
+        ("a.tsv.xz", lzma.compress),
+        ("a.tsv.zst", lambda text: pa.compress(text, "zstd", asbytes=True)),
+    ],
+)
 def test_compressed_files_are_read_whole_or_refused(parse, name, pack):
     packed = pack(text(FACTS).encode())
     assert parse(packed + packed, name=name)[0] == sorted(FACTS * 2)
@@ -134,15 +147,15 @@ def test_columns_can_be_named_or_ordered(parse):
 
 
 def test_confidence_mentions_and_source(parse):
-    assert parse("a\tr\tb\t0.25\nc\tr\td\n")[0] == [("a", "r", "b", 0.25), ("c", "r", "d", None)]
+    assert parse("a\tr\tb\t0.25\nc\tr\td\n")[0] == [("a", "r", "b", 0.25), ("c", "r", "d", 1.0)]
     assert parse("a;r;b;0,5;3.0;web\n")[0] == [("a", "r", "b", 0.5, 3, "web")]
-    rows, account = parse("Source,head,relation,tail,score,Mentions\nweb,a,r,b,7.5,2\n")
+    rows, summary = parse("Source,head,relation,tail,score,Mentions\nweb,a,r,b,7.5,2\n")
     assert rows == [("a", "r", "b", 2, "web")]
-    assert account.summary()["ignored_columns"] == ["score"]
+    assert summary.as_dict()["ignored_columns"] == ["score"]
 
 
 @pytest.mark.parametrize(
-    ("content", "shape", "message"),
+    ("content", "row_type", "message"),
     [
         ("a\tr\tb\n\nc\tr\n", TRIPLES, r"input.txt line 3 .* 2 tab-separated fields where 3"),
         ("a\tr\tb\nc\tr\td\ne\tr\tf\tg\n", TRIPLES, "line 3 .* 4 tab-separated"),
@@ -157,7 +170,7 @@ def test_confidence_mentions_and_source(parse):
         ("V1,V2,V3\na,r,b\n", TRIPLES, "could be a header or a fact"),
         ("head,head,relation,tail\na,a,r,b\n", TRIPLES, "both 'head' and 'head'"),
         ("a\tr\tb\tweb\n", TRIPLES, "4 fields, and no header"),
-        ("a\tr\tb\t0.5\nc\tr\td\t85\n", TRIPLES, "line 2 .* from 0 to 1"),
+        ("a\tr\tb\t0.5\nb\tr\tc\t1\nc\tr\td\t85\n", TRIPLES, "line 3 .* from 0 to 1"),
         ("a\tr\tb\t0.5\nc\tr\td\t1\ne\tr\tf\tnan\n", TRIPLES, "line 3 .* from 0 to 1"),
         ("a\tr\tb\t1\t1.000\n", TRIPLES, "line 1 .* plain digits"),
         ('a,r,b\nc,r,"two\nlines"\n', TRIPLES, "line 2 .* quoted field"),
@@ -167,8 +180,12 @@ def test_confidence_mentions_and_source(parse):
         ("a\tr\tb\n".encode("utf-16-le"), TRIPLES, "UTF-16"),
         (b"PK\x03\x04....", TRIPLES, "workbook"),
         ('[{"head": "a"}]', TRIPLES, "one JSON document"),
-        ('{"head": "a", "relation": "r", "tail": "b"}\n{"head": "a", "relation": "r"}', TRIPLES, "line 2 .* no tail"),
-        ('{"head": "a", "relation": "r", "tail": ["b"]}', TRIPLES, "tail is a list"),
+        (
+            '{"head": "a", "relation": "r", "tail": "b"}\n{"head": "a", "relation": "r"}',
+            TRIPLES,
+            "line 2 .* no tail",
+        ),
+        ('{"head": "a", "relation": "r", "tail": ["b"]}', TRIPLES, "a list or an object as the tail"),
         ('{"head": "a", "relation": "r", "tail": "\\ud800"}', TRIPLES, "JSON object"),
         ('{"head": ' + "[" * 100_000, TRIPLES, "JSON object"),
         ("a\tr\t?\na\tr\tb\n", QUERIES, r"line 2 .* needs \?"),
@@ -178,9 +195,9 @@ def test_confidence_mentions_and_source(parse):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_bad_input_names_its_place_and_cause(parse, content, shape, message):
+def test_bad_input_names_its_place_and_cause(parse, content, row_type, message):
     with pytest.raises(InputError, match=message):
-        parse(content, shape)
+        parse(content, row_type)
 
 
 def test_json_numbers_stay_as_written(parse):
@@ -201,8 +218,8 @@ def test_a_long_line_is_not_read_to_its_end():
 
 def test_a_small_share_of_bad_lines_is_set_aside(parse, tmp_path):
     quarantine, good = locate(tmp_path / "bad.jsonl"), "a\tr\tb\n" * 1000
-    rows, account = parse(good + "broken\n" + good + "broken too\n", quarantine=quarantine)
-    assert (len(rows), account.malformed) == (2000, 2)
+    rows, summary = parse(good + "broken\n" + good + "broken too\n", quarantine=quarantine)
+    assert (len(rows), summary.malformed) == (2000, 2)
     records = [json.loads(line) for line in quarantine.read_bytes().splitlines()]
     assert [(record["line"], record["text"]) for record in records] == [(1001, "broken"), (2002, "broken too")]
     with pytest.raises(InputError, match="2 of the 1,002 lines"):
@@ -223,14 +240,14 @@ def test_blocks_hold_the_lines_whatever_their_size():
 
 class OneLineAtATime(DelimitedParser):
     def _cut_plain_lines(self, block, wanted):
-        return self.schema.empty_table(), np.zeros(0, int)
+        return {role: pa.array([], pa.string()) for role in self.columns.positions}, np.zeros(0, int)
 
 
 @pytest.mark.parametrize(
     ("separator", "is_quoted"), [("\t", None), ("\t", True), (",", True), (",", False), (" ", True)]
 )
-@pytest.mark.parametrize("shape", CLEAN, ids=lambda shape: shape.noun)
-def test_cutting_in_bulk_equals_reading_each_line(shape, separator, is_quoted):
+@pytest.mark.parametrize("row_type", CLEAN, ids=lambda row_type: row_type.noun)
+def test_cutting_in_bulk_equals_reading_each_line(row_type, separator, is_quoted):
     chance = random.Random(1)
     cells = ["a", "é", "?", "1", "0.5", '"1"'] * 6 + [
         "",
@@ -246,13 +263,18 @@ def test_cutting_in_bulk_equals_reading_each_line(shape, separator, is_quoted):
         "\0",
         "head",
     ]
-    width = min(5, len(shape.roles))
+    width = min(5, len(row_type.roles))
     lines = [separator.join(chance.choices(cells, k=width + chance.choice([-1, 0, 0, 0, 1]))) for _ in range(3000)]
-    layout = (shape, separator, is_quoted, {role: index for index, role in enumerate(shape.roles[:width])}, width)
+    layout = (
+        row_type,
+        Dialect(separator, is_quoted),
+        Columns({role: index for index, role in enumerate(row_type.roles[:width])}),
+        width,
+    )
     results = []
     for kind in (DelimitedParser, OneLineAtATime):
         rows, tally = parse_block(kind(*layout), "\n".join(lines).encode(), 100, at_start=True)
-        results.append((sorted(rows.to_pylist(), key=repr), tally))
+        results.append((rows.to_pylist(), tally))
     assert results[0] == results[1]
     assert len(results[0][0]) > 30
 
@@ -271,11 +293,11 @@ def test_json_read_in_bulk_equals_reading_each_line(monkeypatch):
 
     def read_all():
         parsed = (parse_block(JsonLinesParser(TRIPLES), block, 1000, at_start=True) for block in blocks)
-        return [(rows.to_pylist(), tally) for rows, tally in parsed]
+        return [(rows.to_pylist(), sorted(problem.line for problem in tally.problems)) for rows, tally in parsed]
 
-    slow_blocks, read_lines = [], JsonLinesParser._read_lines
-    monkeypatch.setattr(JsonLinesParser, "_read_lines", lambda *given: slow_blocks.append(1) or read_lines(*given))
+    slow_blocks, decode_lines = [], jsonlines._decode_lines
+    monkeypatch.setattr(jsonlines, "_decode_lines", lambda *given: slow_blocks.append(1) or decode_lines(*given))
     in_bulk = read_all()
     assert 30 < len(slow_blocks) < len(blocks) - 30
-    monkeypatch.setattr(JsonLinesParser, "_read_like_lines", lambda *given: int("no"))
+    monkeypatch.setattr(JsonLinesParser, "_read_uniform", lambda *given: None)
     assert in_bulk == read_all()

@@ -9,7 +9,7 @@ from benchmarks.dump_writer import dump_entity, dump_fact, dump_lines, write_dum
 from kglib.errors import InputError
 from kglib.io.locations import locate
 from kglib.io.readers.folding import masters_of
-from kglib.io.readers.ntriples import Kind
+from kglib.io.readers.rdf import Kind
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.sources import read_triples
 
@@ -36,7 +36,7 @@ def test_the_w3c_suite(parse, shared_data):
         try:
             accepted[name] = parse((folder / name).read_bytes(), name=name)[1].malformed == 0
         except InputError as error:
-            assert f"{name} line " in str(error) or "Turtle" in str(error)
+            assert f"{name} line " in str(error)
             accepted[name] = False
     assert (len(tests), sum(tests.values())) == (70, 41)
     assert accepted == tests
@@ -44,7 +44,7 @@ def test_the_w3c_suite(parse, shared_data):
 
 def test_n_triples_give_facts_and_labels(parse):
     label = "<http://www.w3.org/2000/01/rdf-schema#label>"
-    rows, account = parse(
+    rows, summary = parse(
         "<http://a.org/x.y> <http://a.org/p> <http://a.org/Zo\\u00EB> . # note\r\n"
         "_:b <http://a.org/p> <http://a.org/x.y>.\n\n# comment\n"
         f'<http://a.org/x.y> {label} "An \\"X\\""@en-GB .\n<http://a.org/x.y> {label} "Un X"@fr .\n'
@@ -55,21 +55,21 @@ def test_n_triples_give_facts_and_labels(parse):
         (Kind.FACT, "http://a.org/x.y", "http://a.org/p", "http://a.org/Zoë"),
         (Kind.LABEL, "http://a.org/x.y", None, 'An "X"'),
     ]
-    assert account.summary()["dropped"] == {"blank": 1, "comment": 1, "label in another language": 1, "literal": 1}
+    assert summary.as_dict()["dropped"] == {"blank": 1, "comment": 1, "label in another language": 1, "literal": 1}
 
 
 def test_a_bad_statement_does_not_take_its_neighbour_along(parse, tmp_path):
     good = "<a:s> <a:p> <a:o> .\n"
     content = good + '<a:s> <a:p> "open .\n' + good + "<a:s> <a:p>\n<a:o> .\n" + good * 3
-    rows, account = parse(content, quarantine=locate(tmp_path / "bad"), max_malformed_share=1)
-    assert (len(rows), [reject.line for reject in account.rejects]) == (5, [2, 4, 5])
+    rows, summary = parse(content, quarantine=locate(tmp_path / "bad"), max_malformed_share=1)
+    assert (len(rows), [reject.line for reject in summary.rejects]) == (5, [2, 4, 5])
 
 
 def test_dump_lines_read_in_bulk_equal_those_read_by_the_rdf_parser(parse):
     content = "".join(dump_lines(WORLD, {WORLD[0][0]: "plain", WORLD[1][0]: "Zoë"}))
-    (rows, account), (slow_rows, slow_account) = parse(content), parse(content.replace("\t", " "))
+    (rows, summary), (slow_rows, slow_summary) = parse(content), parse(content.replace("\t", " "))
     assert set(rows) == set(slow_rows)
-    assert account.summary() == slow_account.summary()
+    assert summary.as_dict() == slow_summary.as_dict()
     assert (Kind.LABEL, dump_entity(WORLD[1][0]), None, "Zoë") in rows
 
 
@@ -79,20 +79,20 @@ def test_a_dump_line_that_was_cut_or_joined_is_never_a_fact(parse, tmp_path):
     cut = [line[:length] for line in lines for length in range(1, len(line))]
     damaged = [*cut, *(start + lines[0] for start in cut)]
     options = {"format": "freebase", "quarantine": locate(tmp_path / "bad"), "max_malformed_share": 1}
-    rows, account = parse(whole + "\n".join(damaged) + "\n\n", **options)
+    rows, summary = parse(whole + "\n".join(damaged) + "\n\n", **options)
     assert rows == [(Kind.FACT, "/m/a", "/film/film/genre", "/g/b"), (Kind.LABEL, "/m/a", None, "Zoe")]
-    assert account.malformed == len(damaged)
+    assert summary.malformed == len(damaged)
 
 
 def test_real_excerpts_are_accounted_for(parse, shared_data, tmp_path):
     def read(name):
         content = (shared_data / "freebase-rdf" / f"{name}.nt.gz").read_bytes()
-        rows, account = parse(content, name="a.gz", quarantine=locate(tmp_path / "bad"), max_malformed_share=0.01)
-        assert account.tally.lines == len(gzip.decompress(content).splitlines())
-        return rows, account
+        rows, summary = parse(content, name="a.gz", quarantine=locate(tmp_path / "bad"), max_malformed_share=0.01)
+        assert summary.tally.lines == len(gzip.decompress(content).splitlines())
+        return rows, summary
 
     _, head = read("head-10k")
-    assert head.declared("twin") == [("/automotive/engine/engine_type", "/automotive/engine_type/used_in")]
+    assert head.declared("reverse") == [("/automotive/engine/engine_type", "/automotive/engine_type/used_in")]
     assert head.malformed == read("tail-1k-2014")[1].malformed == 0
     rows, sample = read("topics-sample")
     assert ["UTF-8" in reject.cause for reject in sample.rejects] == [True] * 3
@@ -167,6 +167,6 @@ def test_n_triples_cut_in_bulk_equal_those_read_by_the_rdf_parser(parse, tmp_pat
     label = "<http://www.w3.org/2000/01/rdf-schema#label>"
     lines = [f"{iri()} {chance.choice([iri(), iri(), label])} {value()} .\n" for _ in range(5000)]
     options = {"name": "a.nt", "quarantine": locate(tmp_path / "bad"), "max_malformed_share": 1}
-    (rows, account), (slow_rows, slow_account) = (parse(indent.join(["", *lines]), **options) for indent in ("", " "))
-    assert (rows, account.summary()) == (slow_rows, slow_account.summary())
-    assert min(account.tally.kept["facts"], account.tally.dropped["literal"], account.malformed) > 100
+    (rows, summary), (slow_rows, slow_summary) = (parse(indent.join(["", *lines]), **options) for indent in ("", " "))
+    assert (rows, summary.as_dict()) == (slow_rows, slow_summary.as_dict())
+    assert min(summary.tally.kept["facts"], summary.tally.dropped["literal"], summary.malformed) > 100

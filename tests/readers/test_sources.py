@@ -117,7 +117,7 @@ def test_missing_and_empty_input(spark, scratch, tmp_path):
         "empty.tsv": "empty.tsv is empty",
         "folder": "folder is empty",
         "header.tsv": "holds no facts",
-        "blank.tsv": "holds no facts.*2 blank",
+        "blank.tsv": "blank.tsv is empty",
         "emty.tsv": "no file or folder.*Did you mean 'empty.tsv'",
         "*.csv": "no file or folder",
         "delta": "Delta table",

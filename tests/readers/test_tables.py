@@ -42,7 +42,9 @@ def result(spark):
 def test_tsv_reads_back_unchanged(spark, result, scratch, tmp_path):
     write_table(result, locate(tmp_path / "out"), "tsv")
     facts = read_triples(spark, tmp_path / "out", InputSettings(), scratch).facts
-    assert sorted(map(tuple, facts.collect())) == sorted((head, "r", tail) for head in NAMES for tail in NAMES)
+    assert sorted(map(tuple, facts.collect())) == sorted(
+        (head.strip(), "r", tail.strip()) for head in NAMES for tail in NAMES
+    )
 
 
 def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(result, tmp_path):

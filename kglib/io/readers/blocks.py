@@ -1,46 +1,31 @@
 """Text as blocks of whole lines: the unit that every format's parser takes, on the driver and on executors."""
 
 import codecs
-from collections import Counter
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from typing import IO, NamedTuple, Protocol
+from typing import IO, Protocol
 
 import numpy as np
 import pyarrow as pa
 
+from kglib.errors import InputError, LimitError
+from kglib.io.readers.files import InputFile, reading
+from kglib.io.readers.tally import Tally
+
 BLOCK_BYTES = 2**23
-EXCERPT_BYTES = 300
+SAMPLE_LINES = 1000
 NEWLINE = ord("\n")
 NOT_UTF8 = "it is not UTF-8 text; save the file as UTF-8"
+NOT_TEXT = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "is a workbook or a zip archive; save it as CSV, or unpack it",
+    rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd": (
+        "is compressed, but its name does not say how; end its name in .gz, .bz2, .xz or .zst"
+    ),
+    rb"\xff\xfe|\xfe\xff|.?\0": "is UTF-16 or binary; save it as UTF-8 text",
+    rb"(?s).{257}ustar {0,2}\0": "is a tar archive; unpack it",
+}
 
-
-class Problem(NamedTuple):
-    line: int
-    cause: str
-    text: str
-
-
-@dataclass
-class Tally:
-    """What became of some lines. Each line is kept, dropped or a problem."""
-
-    lines: int = 0
-    kept: Counter[str] = field(default_factory=Counter)
-    dropped: Counter[str] = field(default_factory=Counter)
-    problems: list[Problem] = field(default_factory=list)
-    declared: set[tuple[str, ...]] = field(default_factory=set)
-    """What the lines say about the whole input: its optional columns, its reverse twins, its mediator types."""
-
-    def reject(self, line: int, cause: str, text: bytes) -> None:
-        self.problems.append(Problem(line, cause, text[:EXCERPT_BYTES].decode(errors="backslashreplace")))
-
-    def extend(self, later: "Tally") -> None:
-        self.problems += [problem._replace(line=problem.line + self.lines) for problem in sorted(later.problems)]
-        self.lines += later.lines
-        self.kept += later.kept
-        self.dropped += later.dropped
-        self.declared |= later.declared
+Sample = dict[int, str]  # the first lines that are not blank, by their number
 
 
 class Block:
@@ -61,6 +46,7 @@ class Block:
         return len(self.last_field)
 
     def line(self, index: int) -> bytes:
+        """One line, without its end."""
         return self.content[self.line_starts[index] : self.line_ends[index]]
 
     def text(self, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
@@ -70,10 +56,8 @@ class Block:
         return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers).take(np.arange(0, len(offsets) - 1, 2))
 
     def lines(self, indices: np.ndarray) -> pa.Array:
+        """The lines at ascending indices."""
         return self.text(self.line_starts[indices], self.line_ends[indices])
-
-    def fields(self, indices: np.ndarray) -> pa.Array:
-        return self.text(self.starts[indices], self.ends[indices])
 
     def count(self, character: str) -> np.ndarray:
         """How often each field holds the character."""
@@ -106,13 +90,16 @@ class LineParser(Protocol):
     """A format, with all that the first lines of one file showed of its layout."""
 
     @property
-    def format(self) -> str: ...
+    def format(self) -> str:
+        """The format's name in the summary."""
 
     @property
-    def separator(self) -> str: ...
+    def separator(self) -> str:
+        """Where a `Block` is cut."""
 
     @property
-    def schema(self) -> pa.Schema: ...
+    def schema(self) -> pa.Schema:
+        """Of the rows as they are stored."""
 
     @property
     def preamble(self) -> int:
@@ -141,6 +128,28 @@ def read_blocks(
         yield rest
 
 
+def read_sample(file: InputFile, max_line_bytes: int) -> Sample:
+    """The first lines of a file that must be text."""
+    sample: Sample = {}
+    number = 0
+    with reading(file) as stream:
+        for content in map(normalise, read_blocks(stream, max_line_bytes, size=2**16)):
+            for pattern, complaint in NOT_TEXT.items():
+                if not number and re.match(pattern, content):
+                    raise InputError(f"{file} {complaint}.")
+            for line in content.split(b"\n")[:-1]:
+                number += 1
+                if len(line) > max_line_bytes:
+                    raise LimitError(f"{file} line {number}: {too_long(max_line_bytes)}.")
+                if not sample and not is_utf8(line):
+                    raise InputError(f"{file} line {number}: {NOT_UTF8}.")
+                if line.strip(b' \t,;|"'):
+                    sample[number] = line.decode(errors="replace")
+                if len(sample) == SAMPLE_LINES:
+                    return sample
+    return sample
+
+
 def normalise(content: bytes) -> bytes:
     """End every line with one line feed, and drop byte-order marks, of which joined files have several."""
     if codecs.BOM_UTF8[:1] in content:
@@ -151,12 +160,13 @@ def normalise(content: bytes) -> bytes:
 
 
 def too_long(max_line_bytes: int) -> str:
+    """The cause for a line past the limit."""
     cure = "put each row on its own line, or raise input.max_line_bytes"
     return f"it is longer than the limit of {max_line_bytes:,} bytes; {cure}"
 
 
 def parse_block(parser: LineParser, content: bytes, max_line_bytes: int, at_start: bool) -> tuple[pa.Table, Tally]:
-    """Line numbers count from the start of the block."""
+    """The rows of a block of lines, and what became of each line. Line numbers count from the start of the block."""
     block = Block(normalise(content), parser.separator)
     tally = Tally(lines=len(block))
     wanted = np.ones(len(block), bool)
@@ -168,11 +178,12 @@ def parse_block(parser: LineParser, content: bytes, max_line_bytes: int, at_star
         for index in lines:
             if wanted[index]:
                 wanted[index] = False
-                tally.reject(index + 1, cause, block.line(index))
+                tally.reject(index + 1, cause, block.line(index), fatal=cause != NOT_UTF8)
     return parser.parse(block, wanted, tally), tally
 
 
 def is_utf8(content: bytes) -> bool:
+    """Whether the bytes can be decoded."""
     try:
         # Unlike `decode`, this copies nothing and lets other threads run.
         buffers = [None, pa.py_buffer(np.array([0, len(content)], np.int32)), pa.py_buffer(content)]

@@ -1,4 +1,4 @@
-"""Kernels that sort the lines of a Freebase dump in one pass over their bytes.
+"""Kernels that classify the lines of a Freebase dump in one pass over their bytes.
 
 Every line ends in a line feed, at which each scan stops. Indices are cast to unsigned to spare the check for negatives.
 """
@@ -19,19 +19,20 @@ LOWER_CASE = 0x20
 WITHIN_IRI = np.array([byte > SPACE and byte not in (OPEN, CLOSE) for byte in range(256)])
 
 
-class Fate(IntEnum):
-    """What a line is good for."""
+class LineKind(IntEnum):
+    """What a line says."""
 
-    ODD = 0  # not in the dump's own spelling, or a name with escapes: for the N-Triples parser
+    IRREGULAR = 0  # not in the dump's own spelling, or a name with escapes: for the N-Triples parser
     FACT = 1
     LABEL = 2
     NAMED = 3
     TYPED = 4
-    TWIN = 5
+    REVERSE = 5
     MEDIATOR = 6
-    LITERAL = 7
-    NOT_ENTITIES = 8
-    BOOKKEEPING = 9
+    ID = 7
+    LITERAL = 8
+    NOT_ENTITIES = 9
+    BOOKKEEPING = 10
 
 
 class Words(NamedTuple):
@@ -43,22 +44,24 @@ class Words(NamedTuple):
     reverse: np.ndarray
     inverse: np.ndarray
     mediator: np.ndarray
+    id: np.ndarray
     language: np.ndarray
     bookkeeping: np.ndarray
     """One domain a row."""
 
 
 class Lines(NamedTuple):
-    """For each line, four offsets into the content and its `Fate`, as int64. `sort_lines` fills in the last three."""
+    """For each line, four offsets and its `LineKind`, as int64. `classify_lines` fills in the last three."""
 
     subject: np.ndarray
     end: np.ndarray
     predicate: np.ndarray
     value: np.ndarray
-    fate: np.ndarray
+    kind: np.ndarray
 
 
 def words_for(language: str, bookkeeping: Sequence[str]) -> Words:
+    """What to look for, given the labels' language and the domains to drop."""
     texts = [
         NAMESPACE,
         "type.object.name>",
@@ -66,6 +69,7 @@ def words_for(language: str, bookkeeping: Sequence[str]) -> Words:
         "type.property.reverse_property>",
         "<http://www.w3.org/2002/07/owl#inverseOf>",
         "freebase.type_hints.mediator>",
+        "type.object.id>",
         language.lower(),
         *bookkeeping,
     ]
@@ -149,10 +153,10 @@ def _in_language(content: np.ndarray, start: int, end: int, language: np.ndarray
 
 
 @inner_kernel
-def sort_lines(content: np.ndarray, lines: Lines, words: Words, respelt: bool) -> None:
-    """Give each line its fate. A `respelt` line has passed the N-Triples parser, and its literal is unescaped."""
-    for line in range(len(lines.fate)):
-        lines.fate[line] = Fate.ODD
+def classify_lines(content: np.ndarray, lines: Lines, words: Words, respelt: bool) -> None:
+    """Give each line its kind. A `respelt` line has passed the N-Triples parser, and its literal is unescaped."""
+    for line in range(len(lines.kind)):
+        lines.kind[line] = LineKind.IRREGULAR
         subject, end = lines.subject[line], lines.end[line] - len("\t.")
         if subject >= end:
             continue
@@ -180,23 +184,26 @@ def sort_lines(content: np.ndarray, lines: Lines, words: Words, respelt: bool) -
         ):
             continue
 
-        of_entity, fate = _is_entity(content, subject, subject_path), Fate.BOOKKEEPING
+        of_entity, kind = _is_entity(content, subject, subject_path), LineKind.BOOKKEEPING
         if is_name:
             if of_entity and literal:
-                fate = Fate.LABEL if _in_language(content, value, end, words.language) else Fate.NAMED
+                kind = LineKind.LABEL if _in_language(content, value, end, words.language) else LineKind.NAMED
         elif ours and _past(content, path, words.type) > path:
             if of_entity and _in_kept_domain(content, value, value_path, words.bookkeeping):
-                fate = Fate.TYPED
+                kind = LineKind.TYPED
         elif _past(content, path, words.reverse if ours else words.inverse) > path:
             kept = _in_kept_domain(content, subject, subject_path, words.bookkeeping)
             if kept and _in_kept_domain(content, value, value_path, words.bookkeeping):
-                fate = Fate.TWIN
+                kind = LineKind.REVERSE
         elif ours and _past(content, path, words.mediator) > path:
-            fate = Fate.MEDIATOR
+            kind = LineKind.MEDIATOR
+        elif ours and _past(content, path, words.id) > path:
+            if of_entity and literal:
+                kind = LineKind.ID
         elif _in_kept_domain(content, predicate, path, words.bookkeeping):
             between_entities = of_entity and _is_entity(content, value, value_path)
-            fate = Fate.FACT if between_entities else Fate.LITERAL if literal else Fate.NOT_ENTITIES
-        lines.predicate[line], lines.value[line], lines.fate[line] = predicate, value, fate
+            kind = LineKind.FACT if between_entities else LineKind.LITERAL if literal else LineKind.NOT_ENTITIES
+        lines.predicate[line], lines.value[line], lines.kind[line] = predicate, value, kind
 
 
 @inner_kernel

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import bz2
 import io
+import lzma
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import IO, TYPE_CHECKING, Any
 
+import pyarrow as pa
 from isal import igzip, isal_zlib
 
 from kglib.errors import InputError, did_you_mean
@@ -18,8 +20,13 @@ from kglib.io.locations import LocalLocation, Location, PathLike, locate
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-UNPACKERS: dict[str, Any] = {"gz": igzip.open, "bz2": bz2.open}
-UNPACKING_ERRORS: tuple[Any, ...] = (EOFError, isal_zlib.error, OSError)
+UNPACKERS: dict[str, Any] = {
+    "gz": igzip.open,
+    "bz2": bz2.open,
+    "xz": lzma.open,
+    "zst": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+}
+UNPACKING_ERRORS: tuple[Any, ...] = (EOFError, isal_zlib.error, lzma.LZMAError, OSError)
 COMPRESSION_RATIO = 8
 DAMAGED = "is cut off or damaged; copy or download it again"
 
@@ -32,6 +39,8 @@ def hadoop_path(spark: SparkSession, uri: str) -> tuple[Any, Any]:
 
 @dataclass(frozen=True)
 class InputFile:
+    """A file to read, with its size as stored."""
+
     location: Location
     size: int
     spark: SparkSession | None = None
@@ -42,11 +51,13 @@ class InputFile:
 
     @property
     def compression(self) -> str:
+        """A key of `UNPACKERS`, or nothing."""
         suffix = self.location.name.lower().rpartition(".")[2]
         return suffix if suffix in UNPACKERS else ""
 
     @property
     def extension(self) -> str:
+        """The last suffix in lower case, after that of any compression."""
         return self.location.name.lower().removesuffix(f".{self.compression}").rpartition(".")[2]
 
     @property
@@ -61,6 +72,7 @@ class InputFile:
         return io.BufferedReader(_HadoopStream(self), 2**16)
 
     def peek(self, position: int, length: int) -> bytes:
+        """A few of the stored bytes."""
         with reading(self, unpack=False) as stream:
             stream.seek(position)
             return stream.read(length)
@@ -156,6 +168,11 @@ def _list_hadoop_files(spark: SparkSession, root: Location, is_folder: bool) -> 
         child, status = root / name, statuses[name]
         found += list_files(spark, child) if status.isDirectory() else [InputFile(child, status.getLen(), spark)]
     return found
+
+
+def find_files(spark: SparkSession | None, path: PathLike | Location) -> list[InputFile]:
+    """The files of a path, folder or glob."""
+    return [file for root in find_roots(spark, path) for file in list_files(spark, root)]
 
 
 def are_parquet(files: list[InputFile]) -> bool:

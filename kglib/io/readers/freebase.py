@@ -7,18 +7,28 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyoxigraph as oxigraph
 
-from kglib.io.readers.blocks import Block, Tally
-from kglib.io.readers.dump_lines import NAMESPACE, Fate, Lines, copy_with_slashes, sort_lines, words_for
-from kglib.io.readers.ntriples import STATEMENTS, Kind, read_statements
+from kglib.columns import PARTS
+from kglib.io.readers.blocks import Block
+from kglib.io.readers.dump_lines import NAMESPACE, LineKind, Lines, classify_lines, copy_with_slashes, words_for
+from kglib.io.readers.rdf import STATEMENTS, Kind, read_statements, statement_rows
+from kglib.io.readers.tally import Tally
 
-KEPT = {Fate.FACT: "facts", Fate.LABEL: "labels", Fate.TYPED: "types", Fate.TWIN: "schema", Fate.MEDIATOR: "schema"}
+KEPT = {
+    LineKind.FACT: "facts",
+    LineKind.LABEL: "labels",
+    LineKind.TYPED: "types",
+    LineKind.REVERSE: "schema",
+    LineKind.ID: "schema",
+    LineKind.MEDIATOR: "schema",
+}
 DROPPED = {
-    Fate.NAMED: "label in another language",
-    Fate.LITERAL: "literal",
-    Fate.NOT_ENTITIES: "not between two entities",
-    Fate.BOOKKEEPING: "bookkeeping",
+    LineKind.NAMED: "label in another language",
+    LineKind.LITERAL: "literal",
+    LineKind.NOT_ENTITIES: "not between two entities",
+    LineKind.BOOKKEEPING: "bookkeeping",
 }
 TRUE = (b'"true"', f"{NAMESPACE}type.boolean.true>".encode())
 
@@ -33,12 +43,6 @@ def _ids(block: Block, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(starts), [None, pa.py_buffer(offsets), pa.py_buffer(characters)])
 
 
-def _rows(kind: Kind, heads: pa.Array, relations: pa.Array | None = None, tails: pa.Array | None = None) -> pa.Table:
-    absent = pa.nulls(len(heads), pa.string())
-    others = [absent if column is None else column for column in (relations, tails)]
-    return pa.table([np.full(len(heads), kind, np.int8), heads, *others], schema=STATEMENTS)
-
-
 def _respell(statement: oxigraph.Quad) -> str:
     """The statement as a dump's line, with its literal unescaped."""
     value: object = statement.object
@@ -49,6 +53,8 @@ def _respell(statement: oxigraph.Quad) -> str:
 
 @dataclass(frozen=True)
 class FreebaseParser:
+    """Gives rows of `STATEMENTS`, and declares the reverse properties and the mediator types."""
+
     language: str
     bookkeeping: tuple[str, ...]
     format = "freebase"
@@ -57,26 +63,29 @@ class FreebaseParser:
     preamble = 0
 
     def parse(self, block: Block, wanted: np.ndarray, tally: Tally) -> pa.Table:
-        lines = self._sort(block, respelt=False)
-        lines.fate[~wanted] = Fate.ODD
+        """See `LineParser`."""
+        lines = self._classify(block, respelt=False)
+        lines.kind[~wanted] = LineKind.IRREGULAR
         tables = self._take(block, lines, tally)
-        if respelt := "".join(map(_respell, read_statements(block, wanted & (lines.fate == Fate.ODD), tally))):
+        if respelt := "".join(
+            map(_respell, read_statements(block, wanted & (lines.kind == LineKind.IRREGULAR), tally))
+        ):
             block = Block(respelt.encode())
-            tables += self._take(block, self._sort(block, respelt=True), tally)
+            tables += self._take(block, self._classify(block, respelt=True), tally)
         return pa.concat_tables(tables)
 
-    def _sort(self, block: Block, respelt: bool) -> Lines:
+    def _classify(self, block: Block, respelt: bool) -> Lines:
         lines = Lines._make(np.zeros((len(Lines._fields), len(block)), np.int64))
         lines.subject[:], lines.end[:] = block.line_starts, block.line_ends
-        sort_lines(block.bytes, lines, words_for(self.language, self.bookkeeping), respelt)
+        classify_lines(block.bytes, lines, words_for(self.language, self.bookkeeping), respelt)
         return lines
 
     def _take(self, block: Block, lines: Lines, tally: Tally) -> list[pa.Table]:
-        """The rows of the lines that are not odd, which are entered in the tally."""
+        """The rows of the lines that are not irregular, which are entered in the tally."""
         value_ends = lines.end - len("\t.")
 
-        def having(fate: Fate) -> np.ndarray:
-            return np.flatnonzero(lines.fate == fate.value)
+        def having(kind: LineKind) -> np.ndarray:
+            return np.flatnonzero(lines.kind == kind.value)
 
         def subjects(chosen: np.ndarray) -> pa.Array:
             return _ids(block, lines.subject[chosen], lines.predicate[chosen] - 1)
@@ -84,25 +93,32 @@ class FreebaseParser:
         def values(chosen: np.ndarray) -> pa.Array:
             return _ids(block, lines.value[chosen], value_ends[chosen])
 
-        for line in having(Fate.MEDIATOR):
+        for line in having(LineKind.MEDIATOR):
             ours = block.content.startswith(NAMESPACE.encode(), lines.subject[line])
             if not (ours and block.content.startswith(TRUE, lines.value[line])):
-                lines.fate[line] = Fate.BOOKKEEPING
-        tally.declared.update(("mediator", name) for name in subjects(having(Fate.MEDIATOR)).to_pylist())
-        twins = [ends(having(Fate.TWIN)).to_pylist() for ends in (subjects, values)]
-        tally.declared.update(("twin", *pair) for pair in zip(*twins, strict=True))
+                lines.kind[line] = LineKind.BOOKKEEPING
+        tally.declared.update(("mediator", name) for name in subjects(having(LineKind.MEDIATOR)).to_pylist())
+        masters, reverses = subjects(having(LineKind.REVERSE)), values(having(LineKind.REVERSE))
+        tally.declared.update(
+            ("reverse", master.as_py(), reverse.as_py()) for master, reverse in zip(masters, reverses, strict=True)
+        )
 
-        counts = np.bincount(lines.fate, minlength=len(Fate)).tolist()
+        counts = np.bincount(lines.kind, minlength=len(LineKind)).tolist()
         for names, counter in ((KEPT, tally.kept), (DROPPED, tally.dropped)):
-            for fate, name in names.items():
-                counter[name] += counts[fate]
+            for kind, name in names.items():
+                counter[name] += counts[kind]
 
-        facts, labelled, typed = having(Fate.FACT), having(Fate.LABEL), having(Fate.TYPED)
+        facts, labelled, typed = having(LineKind.FACT), having(LineKind.LABEL), having(LineKind.TYPED)
         relations = _ids(block, lines.predicate[facts], lines.value[facts] - 1)
         labels = block.text(lines.value[labelled] + 1, value_ends[labelled] - len(f'"@{self.language}'.encode()))
+        identified = having(LineKind.ID)
+        paths = pc.replace_substring_regex(block.text(lines.value[identified] + 1, value_ends[identified]), '".*', "")
+        fact_rows = statement_rows(Kind.FACT, subjects(facts), relations, values(facts))
+        tally.note_first(fact_rows, PARTS)
         return [
-            _rows(Kind.FACT, subjects(facts), relations, values(facts)),
-            _rows(Kind.LABEL, subjects(labelled), tails=labels),
-            _rows(Kind.NAMED, subjects(having(Fate.NAMED)).unique()),
-            _rows(Kind.TYPED, subjects(typed), tails=values(typed)),
+            fact_rows,
+            statement_rows(Kind.ID, subjects(identified), tails=paths),
+            statement_rows(Kind.LABEL, subjects(labelled), tails=labels),
+            statement_rows(Kind.NAMED, subjects(having(LineKind.NAMED)).unique()),
+            statement_rows(Kind.TYPED, subjects(typed), tails=values(typed)),
         ]

@@ -1,11 +1,10 @@
-"""JSON Lines: one object a line, whose keys are matched like a header.
-
-Reading one line on its own defines what it means. A block of sound, like lines is read by Arrow, to the same effect.
-"""
+"""JSON Lines: one object a line, whose keys are matched like a header."""
 
 import json
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,55 +12,24 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from kglib.errors import InputError
-from kglib.io.readers.blocks import Block, Tally
-from kglib.io.readers.shapes import (
-    LABELS,
-    MAX_MENTIONS,
-    NUMBER_TYPES,
-    QUERIES,
-    UNKNOWN,
-    Malformed,
-    Shape,
-    columns_by_name,
-)
+from kglib.io.readers.blocks import Block
+from kglib.io.readers.rows import QUERIES, RowType
+from kglib.io.readers.tables import table_cells
+from kglib.io.readers.tally import Tally
 
 NOT_AN_OBJECT = "it is not one whole JSON object; write each row as {...} on its own line"
 # Numbers stay as they were written, so that a numeric id is the same name as in a TSV file.
 DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda word: None if word == "NaN" else word)
-
-FLAT_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), type(None): pa.string()}
-ONE_OBJECT = r"^\{.*\}$"
-# Arrow reads these as numbers that no longer show how they were written.
-LOSSY_NUMBER = r":\s*(-0|-?Inf|-?NaN)"
-
-
-@lru_cache(maxsize=256)
-def _keys_by_role(keys: tuple[str, ...], shape: Shape, wanted: tuple[str, ...]) -> dict[str, str]:
-    try:
-        return {role: keys[index] for role, index in columns_by_name(keys, shape, wanted, "it").items()}
-    except InputError as error:
-        raise Malformed(str(error).replace(" in a header", "").removesuffix(".")) from None
-
-
-def _require(condition: bool) -> None:
-    if not condition:
-        raise ValueError("the block has to be read line by line")
-
-
-def _sound_column(role: str, values: pa.ChunkedArray, required: bool) -> pa.ChunkedArray:
-    if role in NUMBER_TYPES:
-        least, most = (0, 1) if role == "confidence" else (1, MAX_MENTIONS)
-        _require(not pc.any(pc.or_(pc.less(values, least), pc.greater(values, most))).as_py())
-        return values
-    _require(values.type in (pa.string(), pa.int64()) and not (required and values.null_count))
-    values = values.cast(pa.string())
-    _require(not pc.any(pc.match_substring_regex(values, r"^[ \t]*$|[\r\n]")).as_py())
-    return values
+ARROW_TYPES = {str: pa.string(), int: pa.int64(), float: pa.float64(), bool: pa.bool_(), type(None): pa.string()}
+# Arrow would take two objects on one line, and reads these numbers into values that are spelt otherwise.
+NOT_FOR_ARROW = r"^[^{]|[^}]$|^$|:\s*(-0|-?Inf|-?NaN)"
 
 
 @dataclass(frozen=True)
 class JsonLinesParser:
-    shape: Shape
+    """Decoding one line on its own defines what it means. Arrow reads a block of like lines, to the same effect."""
+
+    row_type: RowType
     wanted_columns: tuple[str, ...] = ()
     format = "jsonl"
     separator = "\n"
@@ -69,81 +37,75 @@ class JsonLinesParser:
 
     @property
     def schema(self) -> pa.Schema:
-        return self.shape.schema
+        """Of the rows as they are stored."""
+        return self.row_type.stored_schema
 
     def parse(self, block: Block, wanted: np.ndarray, tally: Tally) -> pa.Table:
-        try:
-            keys, table = self._read_like_lines(block, np.flatnonzero(wanted))
-            layouts = {keys}
-        except (ValueError, RecursionError):
-            layouts, table = self._read_lines(block, wanted, tally)
-        for keys in layouts:
-            used = _keys_by_role(keys, self.shape, self.wanted_columns)
-            tally.declared |= {("column", role) for role in used}
-            tally.declared |= {("ignored", key) for key in keys if key not in used.values()}
-        tally.kept[self.shape.noun] += len(table)
-        return table
-
-    def _read_like_lines(self, block: Block, lines: np.ndarray) -> tuple[tuple[str, ...], pa.Table]:
-        """The rows of a block whose lines are all sound and have the first one's keys and types; else `ValueError`."""
-        _require(self.shape != QUERIES and len(lines) == len(block))
-        texts = block.lines(lines)
-        _require(pc.all(pc.match_substring_regex(texts, ONE_OBJECT)).as_py())
-        _require(not pc.any(pc.match_substring_regex(texts, LOSSY_NUMBER)).as_py())
-        first = json.loads(block.line(0))
-        _require(all(type(value) in FLAT_TYPES for value in first.values()))
-        keys = _keys_by_role(tuple(first), self.shape, self.wanted_columns)
-        types = {key: FLAT_TYPES[type(value)] for key, value in first.items()}
-        types |= {keys[role]: kind for role, kind in NUMBER_TYPES.items() if role in keys}
-        table = pyarrow.json.read_json(
-            pa.BufferReader(block.content),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.content)),
-            pyarrow.json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="error"),
-        )
-        table.validate(full=True)
-        _require(len(table) == len(block))
-        columns = [
-            _sound_column(role, table[keys[role]], role in self.shape.required)
-            if role in keys
-            else pa.nulls(len(table), self.schema.field(role).type)
-            for role in self.shape.roles
-        ]
-        return tuple(first), pa.table(columns, schema=self.schema)
-
-    def _read_lines(self, block: Block, wanted: np.ndarray, tally: Tally) -> tuple[set[tuple[str, ...]], pa.Table]:
-        rows = []
-        layouts: set[tuple[str, ...]] = set()
-        lines = block.content.split(b"\n")
-        for index in np.flatnonzero(wanted).tolist():
-            if not lines[index].strip():
-                tally.dropped["blank"] += 1
-                continue
+        """See `LineParser`."""
+        lines = np.flatnonzero(wanted)
+        uniform = self._read_uniform(block) if len(lines) == len(block) else None
+        tables = [self.row_type.schema.append(pa.field("line", pa.int64())).empty_table()]
+        for group, table in _decode_lines(block, lines, tally) if uniform is None else [(lines, uniform)]:
             try:
-                keys, row = self._read_line(lines[index].decode())
-            except Malformed as problem:
-                tally.reject(index + 1, str(problem), lines[index])
-                continue
-            layouts.add(keys)
-            if self.shape == LABELS and not row["label"]:
-                tally.dropped["no label"] += 1
+                columns, cells = table_cells(table, self.row_type, self.wanted_columns, "it")
+            except InputError as error:
+                for index in group.tolist():
+                    tally.reject(index + 1, str(error).removesuffix("."), block.line(index))
             else:
-                rows.append({**row, "line": index + 1})
-        return layouts, pa.Table.from_pylist(rows, self.schema)
+                tables.append(tally.keep_rows(cells, group, self.row_type, columns, block.line))
+        rows = pa.concat_tables(tables)
+        return rows.sort_by("line") if uniform is None else rows
 
-    def _read_line(self, line: str) -> tuple[tuple[str, ...], dict[str, str | float | None]]:
+    def _read_uniform(self, block: Block) -> pa.Table | None:
+        """The block's objects, if they are flat and have no keys or types but those of the first."""
+        # In a query, a key that is left out must not pass for a null.
+        if (
+            self.row_type == QUERIES
+            or pc.match_substring_regex(block.lines(np.arange(len(block))), NOT_FOR_ARROW).true_count
+        ):
+            return None
         try:
-            record = DECODER.decode(line)
-            if "\\ud" in line.lower():
-                json.dumps(record, ensure_ascii=False).encode()  # half of a surrogate pair is no text
-        except (ValueError, RecursionError):
-            raise Malformed(NOT_AN_OBJECT) from None
-        if not isinstance(record, dict):
-            raise Malformed(NOT_AN_OBJECT)
-        keys, cells = tuple(record), {}
-        for role, key in _keys_by_role(keys, self.shape, self.wanted_columns).items():
-            value = record[key]
-            if isinstance(value, list | dict):
-                raise Malformed(f"the {role} is a list or an object; give one name on each row")
-            absent = UNKNOWN if self.shape == QUERIES else ""
-            cells[role] = absent if value is None else value if isinstance(value, str) else json.dumps(value)
-        return keys, self.shape.check(cells)
+            types = {key: ARROW_TYPES[type(value)] for key, value in json.loads(block.line(0)).items()}
+            if types.get("confidence") == pa.int64():
+                types["confidence"] = pa.float64()
+            table = pyarrow.json.read_json(
+                pa.BufferReader(block.content),
+                pyarrow.json.ReadOptions(use_threads=False, block_size=len(block.content)),
+                pyarrow.json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="error"),
+            )
+            table.validate(full=True)
+            columns, _ = table_cells(table[:1], self.row_type, self.wanted_columns, "it")
+        except (ValueError, KeyError, RecursionError, InputError):
+            return None
+        floats = {role for role, index in columns.positions.items() if table[index].type == pa.float64()}
+        return table if len(table) == len(block) and floats <= {"confidence"} else None
+
+
+def _decode_lines(block: Block, lines: np.ndarray, tally: Tally) -> Iterator[tuple[np.ndarray, pa.Table]]:
+    """For each set of keys, its lines and their values as text. A nested value is only marked, by its column's type."""
+    groups: dict[tuple[tuple[str, bool], ...], dict[int, dict[str, Any]]] = defaultdict(dict)
+    for index in lines.tolist():
+        line = block.line(index).decode()
+        if not line.strip():
+            tally.dropped["blank"] += 1
+        elif (record := _decode(line)) is None:
+            tally.reject(index + 1, NOT_AN_OBJECT, block.line(index))
+        else:
+            groups[tuple((key, isinstance(value, list | dict)) for key, value in record.items())][index] = record
+    for keys, records in groups.items():
+        columns = {}
+        for key, nested in keys:
+            values = [None if nested else record[key] for record in records.values()]
+            texts = [json.dumps(value) if isinstance(value, bool) else value for value in values]
+            columns[key] = pa.array(texts, pa.list_(pa.string()) if nested else pa.string())
+        yield np.array(list(records)), pa.table(columns)
+
+
+def _decode(line: str) -> dict[str, Any] | None:
+    try:
+        record = DECODER.decode(line)
+        if "\\ud" in line.lower():
+            json.dumps(record, ensure_ascii=False).encode()  # half of a surrogate pair is no text
+    except (ValueError, RecursionError):
+        return None
+    return record if isinstance(record, dict) else None

@@ -1,101 +1,180 @@
-"""Reads small input into Arrow tables in the calling process, with no JVM."""
+"""Reads small input into Arrow tables in the calling process, with no JVM.
+
+>>> read_local_triples("facts.tsv", InputSettings()).facts.column_names  # doctest: +SKIP
+['head', 'relation', 'tail']
+"""
 
 import os
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
+import pyarrow.compute as pc
 
-from kglib.errors import InputError
+from kglib.columns import PARTS
+from kglib.errors import EmptyInputError
 from kglib.io.locations import LocalLocation, Location, locate
-from kglib.io.readers.accounts import Account
-from kglib.io.readers.files import InputFile, are_parquet, find_roots, list_files
-from kglib.io.readers.layout import choose_parsers
+from kglib.io.readers.ambiguity import check_column_order
+from kglib.io.readers.blocks import read_sample
+from kglib.io.readers.files import COMPRESSION_RATIO, InputFile, are_parquet, find_files
+from kglib.io.readers.formats import choose_format, choose_parsers
+from kglib.io.readers.rdf import Kind
+from kglib.io.readers.rows import LABELS, QUERIES, TRIPLES, UNKNOWN, null_if
 from kglib.io.readers.settings import InputSettings
-from kglib.io.readers.shapes import QUERIES, TRIPLES, UNKNOWN, Malformed, Shape, columns_by_name
-from kglib.io.readers.streaming import Limits, parse_piece
+from kglib.io.readers.splits import THREADS_FOR_ONE_FILE, SplitReport, read_split
+from kglib.io.readers.summary import ReadSummary, Reject
+from kglib.io.readers.tables import from_pandas, read_parquet, table_cells
+from kglib.io.readers.tally import Tally
+
+Rows = TypeVar("Rows")  # a pyarrow Table, or a Spark DataFrame
+IN_MEMORY = "the DataFrame"
 
 
 @dataclass(frozen=True)
-class LocalTriples:
-    """What `read_triples` gives, as Arrow tables."""
+class Triples(Generic[Rows]):
+    """All that a source of triples holds."""
 
-    facts: pa.Table
-    labels: pa.Table | None
+    facts: Rows
+    """head, relation, tail and those of confidence, mentions, source that the input has. Only source can be null."""
+
+    labels: Rows | None
+    """name, label: one row a name, if the input is RDF with labels."""
+
     summary: dict[str, Any]
+    """`lines` equals the sum of `kept`, `dropped` and `malformed`; `facts` is the number of rows in `facts`."""
+
+    negatives: Rows | None = None
+    """head, relation, tail of the rows that are marked false, if any. Another row may state the same fact as true."""
 
 
 def is_small_local(source: Any, settings: InputSettings) -> bool:
-    """Whether the functions of this module can read the source."""
-    if isinstance(source, pa.Table) or _is_pandas(source):
+    """Whether the `read_local` functions can read a source. A path without a scheme is taken to be on local disk."""
+    if is_in_memory(source):
         return True
     if not isinstance(source, str | os.PathLike | Location):
         return False
     location = locate(source)
     if not isinstance(location, LocalLocation) or not location.exists():
         return False
-    files = _files(source)
-    if sum(file.text_size for file in files) > settings.driver_bytes:
+    files = find_files(None, source)
+    if not are_small(files, settings):
         return False
-    return not any(file.extension == "nt" for file in files)
+    first = next((file for file in files if file.size), None)
+    if first is None or is_parquet(files, settings):
+        return True
+    # Only Spark can fold a dump's mediators.
+    return choose_format(first, read_sample(first, settings.max_line_bytes), settings) != "freebase"
 
 
-def read_local_triples(source: Any, settings: InputSettings, *, keep_false: bool = False) -> LocalTriples:
-    """Read and check all of a source for which `is_small_local` holds."""
-    rows, account = _read(source, TRIPLES, settings)
-    facts = rows.select([role for role in TRIPLES.roles if (role,) in account.declared("column")])
-    return LocalTriples(facts, None, {**account.summary(), "facts": len(facts)})
+def read_local_triples(source: Any, settings: InputSettings, *, keep_false: bool = False) -> Triples[pa.Table]:
+    """Like `sources.read_triples`."""
+    summary = ReadSummary(_name(source), TRIPLES, settings, keep_false=keep_false)
+    rows = _read(source, summary)
+    if "kind" in rows.column_names:
+        labels = _one_label_a_name(rows) if summary.tally.kept["labels"] else None
+        return Triples(rows.filter(pc.equal(rows["kind"], Kind.FACT.value)).select(PARTS), labels, summary.as_dict())
+    false = pc.equal(rows["confidence"], 0)
+    negatives = rows.filter(false).select(PARTS) if summary.has_false_rows else None
+    facts = rows.filter(pc.invert(false)) if summary.has_false_rows and not keep_false else rows
+    return Triples(facts.select(summary.fact_columns), None, summary.as_dict(), negatives)
 
 
 def read_local_queries(source: Any, settings: InputSettings) -> pa.Table:
-    """head, relation, tail, with null for the part asked for, and the `place` of each query for messages."""
-    rows, account = _read(source, QUERIES, settings.without_layout())
-    queries = []
-    for row in rows.to_pylist():
-        query = {role: None if row[role] == UNKNOWN else row[role] for role in QUERIES.roles}
-        where = f"{account.places[row['piece']][0]} line" if "piece" in row else f"{account.source}'s row"
-        queries.append({**query, "place": f"{where} {row['line']}"})
-    return pa.Table.from_pylist(queries, pa.schema((name, pa.string()) for name in (*QUERIES.roles, "place")))
+    """Like `sources.read_queries`."""
+    rows = _read(source, ReadSummary(_name(source), QUERIES, settings.without_layout()))
+    return pa.table({name: null_if(rows[name], UNKNOWN) for name in rows.column_names})
 
 
-def _is_pandas(source: Any) -> bool:
-    return "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+def read_local_labels(source: Any, settings: InputSettings) -> pa.Table:
+    """Like `sources.read_labels`."""
+    return _one_label_a_name(_read(source, ReadSummary(_name(source), LABELS, settings.without_layout())))
 
 
-def _files(source: Any) -> list[InputFile]:
-    return [file for root in find_roots(None, source) for file in list_files(None, root)]
+def is_in_memory(source: Any) -> bool:
+    """Whether the source is a pyarrow Table or a pandas DataFrame."""
+    # Nobody has a pandas DataFrame unless pandas, which is slow to import, is loaded.
+    return isinstance(source, pa.Table) or (
+        "pandas" in sys.modules and isinstance(source, sys.modules["pandas"].DataFrame)
+    )
 
 
-def _read(source: Any, shape: Shape, settings: InputSettings) -> tuple[pa.Table, Account]:
-    if _is_pandas(source):
-        source = pa.Table.from_pandas(source.astype("string"), preserve_index=False)
+def is_parquet(files: list[InputFile], settings: InputSettings) -> bool:
+    """Whether the files are to be read as Parquet."""
+    return settings.format == "parquet" or are_parquet(files)
+
+
+def are_small(files: list[InputFile], settings: InputSettings) -> bool:
+    """Whether the files are within input.driver_bytes."""
+    ratio = COMPRESSION_RATIO if is_parquet(files, settings) else 1
+    return ratio * sum(file.text_size for file in files) <= settings.driver_bytes
+
+
+def read_rows(source: Any, summary: ReadSummary) -> pa.Table:
+    """The checked rows of a table in memory, or of a list of small files."""
+    summary.files = len(source) if isinstance(source, list) else 0
+    if is_in_memory(source):
+        tables = [_read_memory(source, summary)]
+    elif is_parquet(source, summary.settings):
+        summary.format, tables = "parquet", []
+        for file in filter(lambda file: file.size, source):
+            table = read_parquet(file, summary.source)
+            tables.append(_read_table(table, f"{file.location.name} row", range(1, len(table) + 1), summary))
+    else:
+        tables = []
+        for split in choose_parsers(source, summary.row_type, summary.settings):
+            summary.format, report = split.parser.format, SplitReport(str(split.file))
+            tables += read_split(split, summary.limits, report, THREADS_FOR_ONE_FILE)
+            summary.enter([report])
+    summary.check()
+    rows = pa.concat_tables(tables)
+    if summary.declared("order assumed"):
+        check_column_order(rows, summary.source)
+    summary.announce()
+    return rows
+
+
+def _name(source: Any) -> str:
+    return IN_MEMORY if is_in_memory(source) else str(source)
+
+
+def _read(source: Any, summary: ReadSummary) -> pa.Table:
+    return read_rows(source if is_in_memory(source) else find_files(None, source), summary)
+
+
+def _read_memory(source: Any, summary: ReadSummary) -> pa.Table:
+    if not len(source):
+        raise EmptyInputError("The DataFrame is empty; give it at least one row.")
     if isinstance(source, pa.Table):
-        return _read_table(source, shape, settings, Account("the DataFrame", "table"))
-    files = _files(source)
-    if are_parquet(files):
-        return _read_table(pq.read_table(str(source)), shape, settings, Account(str(source), "parquet"))
-    account, tables = Account(str(source), "text", len(files)), []
-    for piece in choose_parsers(files, shape, settings):
-        sink = pa.BufferOutputStream()
-        account.format = piece.parser.format
-        account.enter([parse_piece(piece, Limits(settings.max_line_bytes, 0), sink)], settings)
-        tables.append(pq.ParquetFile(pa.BufferReader(sink.getvalue())).read())
-    account.require_rows(shape)
-    return pa.concat_tables(tables), account
+        return _read_table(source, f"{IN_MEMORY}'s row", range(len(source)), summary)
+    return _read_table(from_pandas(source), f"{IN_MEMORY}'s row", source.index, summary)
 
 
-def _read_table(table: pa.Table, shape: Shape, settings: InputSettings, account: Account) -> tuple[pa.Table, Account]:
-    columns = columns_by_name(table.column_names, shape, settings.columns, account.source)
-    cells = pa.table({role: table[index].cast(pa.string()) for role, index in columns.items()})
-    absent, rows = UNKNOWN if shape == QUERIES else "", []
-    for number, row in enumerate(cells.to_pylist(), 1):
-        try:
-            rows.append({**shape.check({role: cell or absent for role, cell in row.items()}), "line": number})
-        except Malformed as problem:
-            raise InputError(f"{account.source}'s row {number}: {problem}.") from None
-    account.tally.lines = account.tally.kept[shape.noun] = len(rows)
-    account.tally.declared |= {("column", role) for role in columns}
-    account.require_rows(shape)
-    return pa.Table.from_pylist(rows, shape.schema), account
+def _read_table(table: pa.Table, place: str, row_names: Sequence[Any], summary: ReadSummary) -> pa.Table:
+    row_type, tally = summary.row_type, Tally(lines=len(table))
+    columns, cells = table_cells(table, row_type, summary.settings.columns, summary.source)
+
+    def text(index: int) -> bytes:
+        return ", ".join(column[index].as_py() or "" for column in cells.values()).encode()
+
+    rows = tally.keep_rows(cells, np.arange(len(table)), row_type, columns, text)
+    for problem in sorted(tally.problems)[: summary.limits.problems + 1]:
+        summary.rejects.append(Reject(f"{place} {row_names[problem.line - 1]}", None, problem.cause, problem.text))
+    summary.malformed += len(tally.problems)
+    summary.tally.extend(tally)
+    if row_type == QUERIES:
+        places = [f"{place} {row_names[line - 1]}" for line in rows["line"].to_pylist()]
+        rows = rows.append_column("place", pa.array(places, pa.string()))
+    return rows.select(row_type.stored_schema.names)
+
+
+def _one_label_a_name(rows: pa.Table) -> pa.Table:
+    if "kind" in rows.column_names:
+        labels = rows.filter(pc.equal(rows["kind"], Kind.LABEL.value))
+        rows = pa.table({"name": labels["head"], "label": labels["tail"]})
+    first = (
+        rows.filter(pc.not_equal(rows["label"], "")).group_by("name", use_threads=False).aggregate([("label", "min")])
+    )
+    return pa.table({"name": first["name"], "label": first["label_min"]})

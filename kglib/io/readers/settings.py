@@ -12,14 +12,18 @@ BOOKKEEPING = "common key type kg base freebase dataworld topic_server user pipe
 
 
 class InputSettings(Section):
-    format: Literal["auto", "tsv", "csv", "parquet", "jsonl", "ntriples", "freebase"] = "auto"
+    """The `input` section of the settings."""
+
+    format: Literal["auto", "tsv", "csv", "parquet", "jsonl", "ntriples", "nquads", "turtle", "rdfxml", "freebase"] = (
+        "auto"
+    )
     """The format of triple files; auto tells it from their first lines."""
 
     separator: str = "auto"
     """What parts the fields of triple files: auto, tab, comma, semicolon, pipe, space or one ASCII character."""
 
     header: bool | Literal["auto"] = "auto"
-    """Whether a triple file's first row names its columns; auto knows the usual names."""
+    """Whether a triple file's first row names its columns; auto knows the usual headers."""
 
     quoted: bool | Literal["auto"] = "auto"
     """Whether quotes around a field are CSV quoting rather than part of the name."""
@@ -46,7 +50,7 @@ class InputSettings(Section):
     """A longer line is refused."""
 
     driver_bytes: int = Field(default=2**26, ge=0)
-    """Text up to this size is parsed without a Spark job. A compressed file counts eight times its size."""
+    """Input up to this size is parsed without a Spark job. A compressed or Parquet file counts eight times its size."""
 
     @field_validator("separator")
     @classmethod

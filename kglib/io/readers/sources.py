@@ -1,4 +1,4 @@
-"""Triples, queries and labels from any source: a path, folder or glob, `table:NAME`, or a DataFrame.
+"""Triples, queries and labels as Spark DataFrames, from a path, folder or glob, `table:NAME`, or a table in memory.
 
 >>> triples = read_triples(spark, "facts.tsv.gz", InputSettings(), scratch)  # doctest: +SKIP
 >>> triples.facts.columns, triples.summary["kept"]  # doctest: +SKIP
@@ -6,46 +6,38 @@
 """
 
 import hashlib
-import json
 import re
 import uuid
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
 
-from kglib.errors import InputError
+from kglib.columns import PARTS
 from kglib.io.locations import LocalLocation, Location, PathLike
-from kglib.io.readers.accounts import Account
-from kglib.io.readers.files import COMPRESSION_RATIO, InputFile, are_parquet, find_roots, list_files, reading
-from kglib.io.readers.folding import masters_of, simplify
-from kglib.io.readers.frames import PLACE, open_pandas, open_parquet, open_table, read_frame
-from kglib.io.readers.ntriples import Kind
+from kglib.io.readers.ambiguity import check_column_order
+from kglib.io.readers.files import InputFile, are_parquet, find_files, find_roots, reading
+from kglib.io.readers.folding import fold_dump
+from kglib.io.readers.formats import choose_parsers
+from kglib.io.readers.local import IN_MEMORY, Triples, are_small, is_parquet, read_rows
+from kglib.io.readers.rdf import Kind
+from kglib.io.readers.rows import LABELS, QUERIES, TRIPLES, UNKNOWN
 from kglib.io.readers.settings import InputSettings
-from kglib.io.readers.shapes import LABELS, QUERIES, TRIPLES, UNKNOWN, Shape
-from kglib.io.readers.text import damage_in, read_text
+from kglib.io.readers.spark_tables import PLACE, open_parquet, open_table, read_frame
+from kglib.io.readers.spark_text import HADOOP_COMPRESSIONS, damage_in, read_text
+from kglib.io.readers.splits import write_rows
+from kglib.io.readers.summary import ReadSummary
 
 __all__ = ["Source", "Triples", "fingerprint", "read_labels", "read_queries", "read_triples"]
 
 Source: TypeAlias = PathLike | Location | DataFrame | pd.DataFrame | pa.Table
 TABLE = "table:"
+ORDER_SAMPLE = 50_000  # rows from all over a large input, by which the order of its columns is checked
 # The name and time in a gzip header change when the same text is packed again.
 GZIP_HEADER = re.compile(rb"\x1f\x8b\x08(\x00.{6}|\x08.{6}[^\0]*\0)", re.DOTALL)
-
-
-@dataclass(frozen=True)
-class Triples:
-    facts: DataFrame
-    """head, relation, tail and those of confidence, mentions, source that the input has. Only source can be null."""
-
-    labels: DataFrame | None
-    """name, label: one row a name, if the input is RDF with labels."""
-
-    summary: dict[str, Any]
-    """`lines` equals the sum of `kept`, `dropped` and `malformed`; `facts` is the number of rows in `facts`."""
 
 
 def read_triples(
@@ -56,57 +48,43 @@ def read_triples(
     quarantine: Location | None = None,
     *,
     keep_false: bool = False,
-) -> Triples:
+) -> Triples[DataFrame]:
     """Read and check all of a source. The frames read from `scratch`, so it must outlive them.
 
-    A malformed row is an `InputError`, unless `quarantine` names a JSON Lines file to set a few aside in.
+    A malformed row is an `InputError`, unless `quarantine` names a JSON Lines file to set a few aside in. Rows that are
+    marked false are not among the facts, unless `keep_false` is set: for triples to score, and lists of false ones.
     """
-    folder = _own_folder(scratch)
-    rows, account = _read(spark, source, TRIPLES, settings, folder, quarantine)
-    summary = {**account.summary(), "facts": account.tally.kept["facts"]}
-    if "kind" not in rows.columns:
-        optional = [role for role in TRIPLES.optional if (role,) in account.declared("column")]
-        unstated = {role: 1 for role in optional if role != "source"}
-        facts = rows.select(*TRIPLES.required, *optional)
-        return Triples(facts.fillna(unstated) if unstated else facts, None, summary)  # type: ignore[arg-type]
-
-    labels = _one_label_a_name(_rdf_labels(rows)) if account.tally.kept["labels"] else None
-    if account.format != "freebase":
-        return Triples(rows.where(F.col("kind") == Kind.FACT.value).select(*TRIPLES.required), labels, summary)
-    masters, mediators = masters_of(account.declared("twin")), [name for (name,) in account.declared("mediator")]
-    facts, counts = simplify(rows, masters, mediators, settings.max_mediator_edges, folder)
-    merged = summary["facts"] - counts.pop("distinct")
-    summary |= {"facts": counts.pop("facts"), "freebase": {"twins_merged": merged, **counts}}
-    if not summary["facts"]:
-        raise InputError(
-            f"{account.source} holds no facts once its mediators are folded; give a larger part of the dump."
-        )
-    return Triples(facts, labels, summary)
+    folder, summary = _own_folder(scratch), ReadSummary(_name(source), TRIPLES, settings, quarantine, keep_false)
+    rows = _read(spark, source, folder, summary)
+    if "kind" in rows.columns:
+        labels = _one_label_a_name(rows) if summary.tally.kept["labels"] else None
+        if summary.format != "freebase":
+            return Triples(rows.where(F.col("kind") == Kind.FACT.value).select(*PARTS), labels, summary.as_dict())
+        facts, counts = fold_dump(rows, summary, folder)
+        return Triples(facts, labels, summary.as_dict() | counts)
+    false = F.col("confidence") == 0
+    negatives = rows.where(false).select(*PARTS) if summary.has_false_rows else None
+    facts = rows.where(~false) if summary.has_false_rows and not keep_false else rows
+    return Triples(facts.select(*summary.fact_columns), None, summary.as_dict(), negatives)
 
 
 def read_queries(spark: SparkSession, source: Source, settings: InputSettings, scratch: Location) -> DataFrame:
     """head, relation, tail, with null for the part asked for, and the `place` of each query for messages."""
-    rows, account = _read(spark, source, QUERIES, settings.without_layout(), _own_folder(scratch))
-    if "place" not in rows.columns:
-        places = {key: {"file": file, "before": before} for key, (file, before) in account.places.items()}
-        piece = F.from_json(F.lit(json.dumps(places)), "map<string, struct<file: string, before: long>>")[
-            F.col("piece")
-        ]
-        rows = rows.withColumn("place", F.format_string("%s line %d", piece["file"], piece["before"] + F.col("line")))
+    rows = _read(spark, source, _own_folder(scratch), ReadSummary(_name(source), QUERIES, settings.without_layout()))
     head, tail = (F.when(F.col(end) != UNKNOWN, F.col(end)).alias(end) for end in ("head", "tail"))
     return rows.select(head, "relation", tail, "place")
 
 
 def read_labels(spark: SparkSession, source: Source, settings: InputSettings, scratch: Location) -> DataFrame:
     """name, label: one row a name. Of several labels, the first in alphabetical order is kept."""
-    rows, _ = _read(spark, source, LABELS, settings.without_layout(), _own_folder(scratch))
-    return _one_label_a_name(_rdf_labels(rows) if "kind" in rows.columns else rows)
+    summary = ReadSummary(_name(source), LABELS, settings.without_layout())
+    return _one_label_a_name(_read(spark, source, _own_folder(scratch), summary))
 
 
 def fingerprint(spark: SparkSession, source: Source) -> str:
     """A hash of the source's content, whatever the names and times of its files."""
     if isinstance(source, pa.Table):
-        source = source.to_pandas(types_mapper=pd.ArrowDtype)
+        source = source.to_pandas()
     if isinstance(source, pd.DataFrame):
         rows = pd.util.hash_pandas_object(source.astype("string"), index=False).to_numpy()
         return _digest([str(list(source.columns)), hashlib.sha256(rows.tobytes()).hexdigest()])
@@ -114,10 +92,10 @@ def fingerprint(spark: SparkSession, source: Source) -> str:
         return _frame_fingerprint(source)
     if isinstance(source, str) and source.startswith(TABLE):
         return _frame_fingerprint(open_table(spark, source.removeprefix(TABLE)))
-    roots, files = _find(spark, source)
+    files = find_files(spark, source)
     if are_parquet(files):
-        return _frame_fingerprint(open_parquet(spark, roots, files).drop(PLACE))
-    if all(isinstance(file.location, LocalLocation) for file in files):
+        return _frame_fingerprint(open_parquet(spark, find_roots(spark, source), files).drop(PLACE))
+    if all(isinstance(file.location, LocalLocation) or file.compression not in HADOOP_COMPRESSIONS for file in files):
         return _digest(sorted(map(_file_fingerprint, files)))
     try:
         lines = spark.read.text([file.location.pattern for file in files])
@@ -126,56 +104,54 @@ def fingerprint(spark: SparkSession, source: Source) -> str:
         raise damage_in(error, files) from None
 
 
+def _name(source: Source) -> str:
+    return IN_MEMORY if isinstance(source, DataFrame | pd.DataFrame | pa.Table) else str(source)
+
+
 def _own_folder(scratch: Location) -> Location:
     return scratch / f"input-{uuid.uuid4().hex[:12]}"
 
 
-def _find(spark: SparkSession, path: PathLike | Location) -> tuple[list[Location], list[InputFile]]:
-    roots = find_roots(spark, path)
-    return roots, [file for root in roots for file in list_files(spark, root)]
-
-
-def _read(
-    spark: SparkSession,
-    source: Source,
-    shape: Shape,
-    settings: InputSettings,
-    folder: Location,
-    quarantine: Location | None = None,
-) -> tuple[DataFrame, Account]:
-    if isinstance(source, pa.Table):
-        source = source.to_pandas(types_mapper=pd.ArrowDtype)
-    name = "the DataFrame" if isinstance(source, DataFrame | pd.DataFrame) else str(source)
-    account = Account(name, "table", quarantine=quarantine)
-    if isinstance(source, pd.DataFrame):
-        frame = open_pandas(spark, source, folder / "pandas.parquet")
-        rows = read_frame(frame, shape, settings, account, small=True)
-    elif isinstance(source, DataFrame):
-        rows = read_frame(source, shape, settings, account, copy=folder / "rows")
+def _read(spark: SparkSession, source: Source, folder: Location, summary: ReadSummary) -> DataFrame:
+    """The checked rows. Small input is read on the driver, with no Spark job."""
+    if isinstance(source, pd.DataFrame | pa.Table):
+        return _to_spark(spark, read_rows(source, summary), folder)
+    if isinstance(source, DataFrame):
+        rows = read_frame(source, folder, summary)
     elif isinstance(source, str) and source.startswith(TABLE):
-        table = open_table(spark, source.removeprefix(TABLE))
-        rows = read_frame(table, shape, settings, account, copy=folder / "rows")
+        rows = read_frame(open_table(spark, source.removeprefix(TABLE)), folder, summary)
     else:
-        roots, files = _find(spark, source)
-        if settings.format == "parquet" or are_parquet(files):
-            account.format, account.files = "parquet", len(files)
-            small = sum(file.size for file in files) * COMPRESSION_RATIO <= settings.driver_bytes
-            rows = read_frame(open_parquet(spark, roots, files), shape, settings, account, small=small)
-        else:
-            rows = read_text(spark, files, shape, settings, folder / "rows", account)
-    account.settle(settings)
-    account.require_rows(shape)
-    return rows, account
+        files = find_files(spark, source)
+        summary.files = len(files)
+        if are_small(files, summary.settings):
+            return _to_spark(spark, read_rows(files, summary), folder)
+        if is_parquet(files, summary.settings):
+            summary.format = "parquet"
+            rows = read_frame(open_parquet(spark, find_roots(spark, source), files), folder, summary)
+        elif splits := choose_parsers(files, summary.row_type, summary.settings):
+            summary.format = splits[0].parser.format
+            rows = read_text(spark, splits, folder / "rows", summary)
+    summary.check()
+    if summary.declared("order assumed"):
+        sample = rows.select(*PARTS).sample(fraction=min(1.0, ORDER_SAMPLE / summary.tally.lines), seed=0).collect()
+        check_column_order(pa.table({part: [row[part] for row in sample] for part in PARTS}), summary.source)
+    summary.announce()
+    return rows
 
 
-def _rdf_labels(statements: DataFrame) -> DataFrame:
-    labels = statements.where(F.col("kind") == Kind.LABEL.value)
-    return labels.select(F.col("head").alias("name"), F.col("tail").alias("label"))
+def _to_spark(spark: SparkSession, rows: pa.Table, folder: Location) -> DataFrame:
+    """Through a file, since `createDataFrame` goes row by row unless the caller's session enables Arrow."""
+    sink, file = pa.BufferOutputStream(), folder / "rows.parquet"
+    write_rows([rows], rows.schema, sink)
+    file.write_bytes(sink.getvalue().to_pybytes())
+    return spark.read.schema(from_arrow_schema(rows.schema)).parquet(file.pattern)
 
 
-def _one_label_a_name(labels: DataFrame) -> DataFrame:
-    one_line = labels.select("name", F.trim(F.regexp_replace("label", r"\s+", " ")).alias("label"))
-    return one_line.where(F.col("label") != "").groupBy("name").agg(F.min("label").alias("label"))
+def _one_label_a_name(rows: DataFrame) -> DataFrame:
+    if "kind" in rows.columns:
+        labels = rows.where(F.col("kind") == Kind.LABEL.value)
+        rows = labels.select(F.col("head").alias("name"), F.col("tail").alias("label"))
+    return rows.where(F.col("label") != "").groupBy("name").agg(F.min("label").alias("label"))
 
 
 def _digest(parts: list[str]) -> str:

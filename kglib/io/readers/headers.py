@@ -1,0 +1,229 @@
+"""Gives a table's columns their roles: by a header that is known as a whole, or by input.columns."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from kglib.errors import InputError, SettingsError, did_you_mean
+from kglib.io.readers.rows import FALSE_WORDS, LABELS, MARKS, TRIPLES, TRUE_WORDS, RowType
+
+# The names of the head and tail columns, and what the same convention calls the relation. See `plain_word`.
+KNOWN_HEADERS = {
+    ("head", "tail"): ["relation"],
+    ("subject", "object"): ["predicate", "edgelabel"],  # KGX, SSSOM, SPARQL results
+    ("subj", "obj"): ["pred"],
+    ("sub", "obj"): ["pred"],
+    ("s", "o"): ["p"],
+    ("h", "t"): ["r"],
+    ("entity1", "entity2"): ["relation"],
+    ("node1", "node2"): ["label"],  # KGTK
+    ("startid", "endid"): ["type"],  # Neo4j
+    ("src", "dst"): ["relationship"],  # GraphFrames
+    ("source", "target"): ["metaedge"],  # Hetionet, Gephi, Cytoscape
+    ("xindex", "yindex"): ["relation"],  # PrimeKG
+}
+END_SUFFIXES = ("", "id", "name", "uri", "iri", "entity", "node", "entityid", "entityname", "nodeid")
+RELATION_SUFFIX = "(id|name|uri|iri|type)?"
+RELATION = f"(relation|predicate|relationship|metaedge|rel|pred){RELATION_SUFFIX}"
+MAYBE_RELATION = f"(property|edge|link|verb|interaction|type){RELATION_SUFFIX}|r|p|(edge)?label"
+# These also name dates and origins, so they count only in a header that has no other unknown column.
+MAYBE_ENDS = {"head": ["from", "start", "source", "src"], "tail": ["to", "end", "target", "dst", "destination"]}
+OPTIONAL = {
+    "confidence": "confidence|conf",
+    "mentions": "mentions|mentioncount|count",
+    "source": "source|provenance",
+    "negated": "(is)?negated|negation|(is)?negative|not|(is)?false",
+    "qualifier": "qualifier|predicatemodifier",
+}
+MAYBE_TRUTH = "(gold|true)?label|(ground)?truth|(is)?(true|correct|valid|positive)|class|gold|y|verdict|decision|target"
+NOT_AN_END = "|".join([*OPTIONAL.values(), MAYBE_TRUTH, "|id|index|key|weight|score|probability|note|unnamed0"])
+EDGE_DIRECTIONS = {"directed", "undirected", "mixed"}  # Gephi's Type column
+NAME_COLUMN = r"(entity|node|relation)?(id|uri|iri)|entity|node|relation|item|identifier|mid|qid|code"
+
+FirstValues = Callable[[int], Sequence[str]]  # the first values of the column at a position
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Where a table has each role."""
+
+    positions: dict[str, int]
+    header: tuple[str, ...] = ()
+    order_assumed: bool = False
+    """Neither a header nor input.columns confirms the order, so it is checked once all rows are read."""
+
+    def declarations(self) -> set[tuple[str, ...]]:
+        """The columns taken and ignored, for `Tally.declared`."""
+        names = dict(enumerate(self.header))
+        taken = {("column", role, names.get(index) or f"column {index + 1}") for role, index in self.positions.items()}
+        ignored = {("ignored", name) for index, name in names.items() if name and index not in self.positions.values()}
+        return {*taken, *ignored, *([("order assumed",)] if self.order_assumed else [])}
+
+
+def plain_word(name: str) -> str:
+    """A column's name in lower case, without punctuation and Neo4j's types: `p:START_ID(Person)` is `startid`."""
+    neo4j = re.fullmatch(r".*:(START_ID|END_ID|ID|TYPE)(?:\(.*\))?|(.+):(?:int|long|float|double|boolean|string)", name)
+    if neo4j:
+        name = neo4j[1] or neo4j[2]
+    return "nodelabels" if name == ":LABEL" else re.sub(r"[\W_]+", "", name.casefold())
+
+
+def naming_cure(row_type: RowType) -> str:
+    """How to say which column is which."""
+    cure = f"name the columns {', '.join(row_type.required)} in the header"
+    return f"{cure}, or set input.columns to head=NAME,relation=NAME,tail=NAME" if row_type == TRIPLES else cure
+
+
+def is_known_header(header: Sequence[str], row_type: RowType) -> bool:
+    """Whether a row has names for all the required columns."""
+    words = [plain_word(name) for name in header]
+    if row_type == LABELS:
+        return all(_label_candidates(words).values())
+    return bool(_end_pairs(words) and _matching(words, f"{RELATION}|{MAYBE_RELATION}"))
+
+
+def columns_by_name(
+    header: Sequence[str], row_type: RowType, wanted: Sequence[str], first_values: FirstValues, place: str
+) -> Columns:
+    """The columns that the header names, and those that `wanted` does with entries of `role=name`."""
+    given: dict[str, int] = {}
+    words = [plain_word(name) for name in header]
+    for role, _, name in (entry.partition("=") for entry in wanted):
+        names, sought = (header, name) if name in header else (words, plain_word(name))
+        if sought not in names:
+            raise InputError(f"{place} has no column {name!r}; correct input.columns.{did_you_mean(name, header)}")
+        _add_role(given, role, names.index(sought))
+        words[names.index(sought)] = ""
+
+    if row_type == LABELS:
+        found = _label_candidates(words)
+    else:
+        found = _triple_candidates(words, given, first_values)
+        _check_id_spaces(header, found, first_values, place)
+    found |= {role: [index] for role, index in given.items()}
+    roles = [role for role in (*row_type.roles, *(MARKS if row_type == TRIPLES else ())) if found.get(role)]
+    if missing := [role for role in row_type.required if role not in roles]:
+        role = min(missing, key=lambda role: role in words)
+        why = " (one that is empty, or holds only directions or truth marks, is none)" if role == "relation" else ""
+        raise InputError(f"{place} ({', '.join(header)[:200]}) has no {role} column{why}; {naming_cure(row_type)}.")
+    for role in roles:
+        if len(found[role]) > 1:
+            both = " and ".join(repr(header[index]) for index in found[role][:2])
+            raise InputError(f"{place} has both {both} for the {role}; remove one, or {naming_cure(row_type)}.")
+    positions = {role: found[role][0] for role in roles}
+    return Columns(positions, tuple(header))
+
+
+def columns_by_position(wanted: Sequence[str], header: Sequence[str] = ()) -> Columns:
+    """The columns of an input.columns that lists roles in order."""
+    positions: dict[str, int] = {}
+    for index, role in enumerate(wanted):
+        _add_role(positions, role, index)
+    if missing := [role for role in TRIPLES.required if role not in positions]:
+        raise SettingsError(f"input.columns names no {missing[0]}; list it, as in head,relation,tail.")
+    return Columns(positions, tuple(header))
+
+
+def is_positional(wanted: Sequence[str]) -> bool:
+    """Whether input.columns lists roles in order, rather than by name."""
+    return bool(wanted) and not any("=" in entry for entry in wanted)
+
+
+def _add_role(positions: dict[str, int], role: str, index: int) -> None:
+    role, roles = role.strip().lower(), (*TRIPLES.roles, *MARKS)
+    if role in ("-", "_", "", "ignore"):
+        return
+    if role not in roles or role in positions:
+        raise SettingsError(
+            f"input.columns cannot hold {role!r} there; use each of {', '.join(roles)} at most once, "
+            "in the file's order (- skips a column) or as head=NAME,relation=NAME,tail=NAME (ignore=NAME skips one)."
+        )
+    positions[role] = index
+
+
+def _matching(words: Sequence[str], pattern: str) -> list[int]:
+    return [index for index, word in enumerate(words) if re.fullmatch(pattern, word)]
+
+
+def _end_pairs(words: Sequence[str]) -> list[tuple[str, str, list[str]]]:
+    """Each way to name the head and the tail that the header has, with that convention's names for the relation."""
+    pairs = []
+    for (head, tail), relations in KNOWN_HEADERS.items():
+        suffixes = [suffix for suffix in END_SUFFIXES if head + suffix in words and tail + suffix in words]
+        if "" in suffixes and head == "head":
+            return [(head, tail, relations)]
+        pairs += [(head + suffix, tail + suffix, relations) for suffix in ([""] if "" in suffixes else suffixes)]
+    # In "drug, relation, target, source" the source is where the fact came from.
+    pairs = [pair for pair in pairs if pair[0] != "source" or words.index("source") < words.index("target")]
+    if pairs:
+        return pairs
+    heads, tails = ({*MAYBE_ENDS[role], *_end_words(role)} & set(words) for role in ("head", "tail"))
+    unknown = {word for word in words if not re.fullmatch(f"{RELATION}|{MAYBE_RELATION}|{NOT_AN_END}", word)}
+    return [(head, tail, []) for head, tail in product(sorted(heads), sorted(tails)) if unknown <= {head, tail}]
+
+
+def _end_words(role: str) -> list[str]:
+    """The names that can only mean this end."""
+    names = [head if role == "head" else tail for head, tail in KNOWN_HEADERS]
+    return [name + suffix for name in names if name not in MAYBE_ENDS[role] for suffix in END_SUFFIXES]
+
+
+def _triple_candidates(words: list[str], given: dict[str, int], first_values: FirstValues) -> dict[str, list[int]]:
+    """For each role that is not given, the columns that have an equal claim to it."""
+    found: dict[str, list[int]] = {}
+
+    def values(index: int) -> list[str]:
+        return [value.strip().lower() for value in first_values(index) if value.strip()]
+
+    def is_truth(index: int) -> bool:
+        marks = [value in TRUE_WORDS + FALSE_WORDS or bool(re.fullmatch(r"0?\.\d+", value)) for value in values(index)]
+        return 2 * sum(marks) > len(marks)
+
+    def could_be_relation(index: int) -> bool:
+        # Both tests fail for a column without values.
+        return not set(values(index)) <= EDGE_DIRECTIONS and not (words[index] == "label" and is_truth(index))
+
+    def free(pattern: str) -> list[int]:
+        return [index for index in _matching(words, pattern) if not any(index in taken for taken in found.values())]
+
+    if given.keys() & {"head", "tail"}:
+        found = {role: free("|".join(_end_words(role))) for role in ("head", "tail") if role not in given}
+        own_names: list[str] = []
+    else:
+        pairs = _end_pairs(words)
+        found["head"] = [index for head, _, _ in pairs for index in _matching(words, head)]
+        found["tail"] = [index for _, tail, _ in pairs for index in _matching(words, tail)]
+        found = {role: list(dict.fromkeys(indices)) for role, indices in found.items()}
+        own_names = pairs[0][2] if pairs else []
+    if "relation" not in given:
+        ranked = [free(pattern) for pattern in (*own_names, "relation", "predicate", RELATION, MAYBE_RELATION)]
+        # An empty `relation` column of our own header is a fault of the rows, and needs no look at the values.
+        if own_names[:1] != ["relation"] or not ranked[0]:
+            ranked = [list(filter(could_be_relation, indices)) for indices in ranked]
+        found["relation"] = next(filter(None, ranked), [])
+    for role, pattern in OPTIONAL.items():
+        found[role] = free(role) or free(pattern)
+    found["truth"] = free("truth") or [index for index in free(MAYBE_TRUTH) if is_truth(index)]
+    return found
+
+
+def _check_id_spaces(header: Sequence[str], found: dict[str, list[int]], first_values: FirstValues, place: str) -> None:
+    """In Neo4j, `:START_ID(Person)` 1 and `:END_ID(Place)` 1 are different nodes."""
+    ends = found.get("head", []) + found.get("tail", [])
+    spaces = {space for index in ends for space in re.findall(r"_ID\((.*)\)", header[index])}
+    if len(spaces) == 2 and (shared := set(first_values(ends[0])) & set(first_values(ends[1]))):
+        raise InputError(
+            f"{place} has the id {min(shared)!r} in the two id spaces {' and '.join(sorted(spaces))}, "
+            "which would become one entity; put the name of its space in front of each id."
+        )
+
+
+def _label_candidates(words: Sequence[str]) -> dict[str, list[int]]:
+    """`name` holds labels beside an id column, and else the names."""
+    sparql = [index for index, word in enumerate(words) if word and f"{word}label" in words]  # ?item ?itemLabel
+    ids = sparql or _matching(words, "id") or _matching(words, NAME_COLUMN)
+    texts = "name|label" if ids else "label"
+    labels = _matching(words, "|".join([texts, *(f"{words[index]}label" for index in sparql)]))
+    labels = labels or _matching(words, "(entity|node|relation|display)name|title|text")
+    return {"name": [] if _end_pairs(words) else ids or _matching(words, "name"), "label": labels}

@@ -1,0 +1,93 @@
+"""Input that already has columns, as Arrow tables: pandas, Parquet and the objects of JSON Lines."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+from urllib.parse import unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kglib.errors import InputError
+from kglib.io.readers.blocks import SAMPLE_LINES
+from kglib.io.readers.files import InputFile, reading
+from kglib.io.readers.headers import Columns, FirstValues, columns_by_name, columns_by_position, is_positional
+from kglib.io.readers.rows import TRIPLES, RowType
+
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+NOT_PARQUET = "is not whole Parquet files of one table; copy it again, or name the files with a glob"
+
+
+def columns_in_order(row_type: RowType, width: int, header: Sequence[str] = ()) -> Columns:
+    """The columns of a table whose header, if it has one, says nothing."""
+    positions = {role: index for index, role in enumerate(row_type.roles[:width])}
+    return Columns(positions, tuple(header), order_assumed=row_type == TRIPLES)
+
+
+def table_columns(
+    names: Sequence[str],
+    nested: Sequence[bool],
+    row_type: RowType,
+    wanted: Sequence[str],
+    first_values: FirstValues,
+    place: str,
+) -> Columns:
+    """The columns of a table, by their names; in order if input.columns says so, or if they are only numbered."""
+    if is_positional(wanted):
+        columns = columns_by_position(wanted, names)
+    elif not wanted and all(re.fullmatch(r"(_c?)?\d+", name) for name in names):
+        columns = columns_in_order(row_type, max(len(names), len(row_type.required)), names)
+    else:
+        columns = columns_by_name(
+            names, row_type, wanted, lambda index: [] if nested[index] else first_values(index), place
+        )
+    for role, index in columns.positions.items():
+        if index >= len(names):
+            raise InputError(f"{place} has only {len(names)} columns; it needs {', '.join(columns.positions)}.")
+        if nested[index]:
+            raise InputError(f"{place} has a list or an object as the {role}; give one plain value on each row.")
+    return columns
+
+
+def table_cells(
+    table: pa.Table, row_type: RowType, wanted: Sequence[str], place: str
+) -> tuple[Columns, dict[str, pa.Array]]:
+    """A table's columns, and their cells as text by role."""
+
+    def first_values(index: int) -> list[str]:
+        return table[index][:SAMPLE_LINES].cast(pa.string()).drop_null().to_pylist()
+
+    nested = [pa.types.is_nested(field.type) for field in table.schema]
+    try:
+        columns = table_columns(table.column_names, nested, row_type, wanted, first_values, place)
+        cells = {role: table[index].cast(pa.string()).combine_chunks() for role, index in columns.positions.items()}
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+        raise InputError(
+            f"{place} has a column that cannot be read as text ({error}); convert it to strings."
+        ) from None
+    return columns, cells
+
+
+def from_pandas(frame: Any) -> pa.Table:
+    """The cells of a pandas DataFrame as text. Whole numbers that a gap has turned into floats are whole again."""
+    texts = [pa.array(column.convert_dtypes().astype("string"), pa.string()) for _, column in frame.items()]
+    return pa.table(texts, names=[str(name) for name in frame.columns])
+
+
+def partition_values(file: InputFile, source: str) -> dict[str, str | None]:
+    """The columns that folders such as `relation=born_in` give a Parquet file, below the folder that the user named."""
+    pairs = re.findall(r"(?:^|/)([^/=]+)=([^/]*)(?=/)", str(file).removeprefix(source))
+    return {name: None if value == NULL_PARTITION else unquote(value) for name, value in pairs}
+
+
+def read_parquet(file: InputFile, source: str) -> pa.Table:
+    """One Parquet file of a source, with its partition columns."""
+    with reading(file, unpack=False) as stream:
+        try:
+            table = pq.ParquetFile(stream).read(use_threads=False)
+        except (pa.ArrowException, OSError) as error:
+            raise InputError(f"{file} {NOT_PARQUET} ({str(error).splitlines()[0][:300]}).") from None
+    for name, value in partition_values(file, source).items():
+        if name not in table.column_names:
+            table = table.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(table)))
+    return table
