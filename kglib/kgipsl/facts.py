@@ -4,23 +4,31 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from kglib.arrays import Ints, owners_of, run_starts, starts_of
+from kglib.columns import PARTS
 from kglib.graph.adjacency import Graph, edge_range, find_edge
-from kglib.graph.edge_types import is_backward, relation_of
+from kglib.graph.edge_types import backward, forward, is_backward, relation_of
 from kglib.graph.index import Index
 from kglib.graph.splits import lots
 from kglib.jit import kernel
 from kglib.ranking.gaps import asking_edge_type
 
+ID_COLUMNS = [f"{part}_id" for part in PARTS]
+
 
 class Facts(NamedTuple):
+    """Facts by the ids of their parts."""
+
     heads: Ints  # int64
     relations: Ints  # int64
     tails: Ints  # int64
 
     @classmethod
     def of(cls, entities: Any, edge_types: Any, answers: Any) -> "Facts":
+        """From queries and their answers; a number stands for a whole column."""
         entities, edge_types, answers = _columns(entities, edge_types, answers)
         return cls(
             np.where(is_backward(edge_types), answers, entities),
@@ -29,14 +37,22 @@ class Facts(NamedTuple):
         )
 
     @classmethod
+    def in_rows(cls, rows: pa.Table | pa.RecordBatch) -> "Facts":
+        """From the id columns of a table."""
+        return cls(*(rows[name].to_numpy() for name in ID_COLUMNS))
+
+    @classmethod
     def join(cls, parts: Iterable["Facts"]) -> "Facts":
+        """The parts, one after another."""
         return cls(*map(np.concatenate, zip(cls.of([], [], []), *parts, strict=True)))
 
     @property
     def size(self) -> int:
+        """The number of facts."""
         return len(self.heads)
 
     def take(self, chosen: Any) -> "Facts":
+        """Some of the facts."""
         return Facts(*(column[chosen] for column in self))
 
     def distinct(self) -> tuple["Facts", Ints]:
@@ -46,9 +62,8 @@ class Facts(NamedTuple):
 
     def ends(self, edge_types: Ints) -> tuple[Ints, Ints]:
         """The entity and the answer of each fact, seen under the edge type beside it."""
-        return np.where(is_backward(edge_types), self.tails, self.heads), np.where(
-            is_backward(edge_types), self.heads, self.tails
-        )
+        swapped = is_backward(edge_types)
+        return np.where(swapped, self.tails, self.heads), np.where(swapped, self.heads, self.tails)
 
 
 def distinct_rows(columns: list[Ints]) -> tuple[Ints, Ints]:
@@ -113,10 +128,16 @@ def edge_origins(graph: Graph, edges: Ints) -> tuple[Ints, Ints]:
 def asking_edge_types(graph: Graph, relations: Ints) -> Ints:
     """For each relation, the direction in which gaps are asked; forward for one that the graph lacks."""
     numbers, places = np.unique(relations, return_inverse=True)
-    edge_types = [
-        asking_edge_type(graph, number) if 2 * number < graph.edge_types else 2 * number for number in numbers.tolist()
-    ]
-    return np.array(edge_types, np.int64)[places]
+    edge_types = forward(numbers)
+    in_graph = edge_types < graph.edge_types
+    edge_types[in_graph] = [asking_edge_type(graph, number) for number in numbers[in_graph].tolist()]
+    return edge_types[places]
+
+
+def asked_edge_types(answers: pa.Table) -> Ints:
+    """That of the query which each row answers."""
+    relations = answers["relation_id"].to_numpy()
+    return np.where(pc.equal(answers["missing"], "head").to_numpy(), backward(relations), forward(relations))
 
 
 def chances(index: Index, entities: Ints, others: Ints, salts: Any) -> Any:

@@ -1,6 +1,7 @@
-"""Grounds clauses on a world, and derives the facts that they conclude."""
+"""Grounds clauses with the PSL engine's grounder. Joins start from the targets, so the cost follows their number."""
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,183 +9,163 @@ import numpy as np
 from scipy import sparse
 
 from kglib.arrays import Flags, Floats, Ints, starts_of
-from kglib.kgipsl.clauses import SUMMED, Clause, Kind
-from kglib.kgipsl.facts import Facts, distinct_rows, edge_positions
-from kglib.kgipsl.joining import ROW, Bindings, Join, link_of, select
-from kglib.kgipsl.world import Scope, World
+from kglib.errors import LimitError
+from kglib.kgipsl.clauses import Clause, Kind
+from kglib.kgipsl.fact_store import FactStore
+from kglib.kgipsl.facts import Facts, distinct_rows
+from kglib.psl.atom_index import UNLISTED
+from kglib.psl.instances import SLACK, Instances, instantiate
+from kglib.psl.join import Bindings, Goal, Join
+from kglib.psl.rules import Atom, Variable
 
-LEAST_GUESS = 0.1  # a weighted rule derives no fact less likely than this
-LEAST_ROOM = 1000  # mined rules may derive as many facts as there are candidates, or this many
-MAX_FAN = 8  # a mined rule derives nothing through a hub: of so many conclusions, none is likely
-ROWS_PER_ATOM = 200  # that all mined implications may join together, so that memory follows the candidates
+LEAST_CANDIDATES = 1000  # allowances that follow the number of candidates count at least this many
+ROWS_PER_CANDIDATE = 200  # that all mined implications may join together
 TERMS_PER_ROW = 4
-SLACK = 1e-9
 
 
 class Terms(NamedTuple):
-    """The facts of ground rules. One that is neither stored nor an atom has the atom -1 and is not `stored`."""
+    """The facts of some ground rules."""
 
-    rows: Ints
+    rows: Ints  # the ground rule of each
     heads: Ints
     relations: Ints
     tails: Ints
     coefficients: Floats
-    atoms: Ints
-    stored: Flags
-    values: Floats  # of the stored ones
+    targets: Ints  # the target's number, OBSERVED or UNLISTED
+    values: Floats  # 0 unless it is stored
+
+    @classmethod
+    def join(cls, parts: Iterable["Terms"]) -> "Terms":
+        """The parts, one after another."""
+        empty = cls(*(np.zeros(0, kind) for kind in (int, int, int, int, float, int, float)))
+        return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
     def take(self, chosen: Ints | Flags) -> "Terms":
-        return Terms(*(column[chosen] for column in self))  # type: ignore[arg-type]
+        """Some of the terms."""
+        return Terms._make(column[chosen] for column in self)
 
     @property
     def facts(self) -> Facts:
+        """The fact of each term."""
         return Facts(self.heads, self.relations, self.tails)
-
-
-def _join_terms(parts: Sequence[Terms]) -> Terms:
-    empty = Terms(*(np.zeros(0, kind) for kind in (int, int, int, int, float, int, bool, float)))
-    return Terms(*map(np.concatenate, zip(empty, *parts, strict=True)))
 
 
 @dataclass(frozen=True)
 class Grounding:
-    """The distance of each ground rule is its constant plus its row of the matrix times the atoms' values."""
+    """The distance of each ground rule is its constant plus its row of the matrix times the targets' values."""
 
     clauses: Sequence[Clause]
-    matrix: sparse.csr_array  # [rows, atoms]
+    matrix: sparse.csr_array  # [rows, targets]
     constants: Floats  # [rows]
     owners: Ints  # [rows]: the clause of each
     terms: Terms  # sorted by row
-    broken: int  # ground hard rules that stored facts break, whatever the atoms' values
+    broken: int  # ground hard rules that stored facts break, whatever the targets' values
+
+    def rows_of(self, chosen: Sequence[bool] | Flags) -> Ints:
+        """The ground rules of the chosen clauses."""
+        return np.flatnonzero(np.array(chosen, np.bool_)[self.owners])
 
 
-def _terms(world: World, clause: Clause, rows: Bindings) -> Terms:
-    parts = []
-    for pattern in clause.patterns:
-        link = link_of(world, pattern, Scope.ALL)
-        if link.end == SUMMED:
-            owners, others = world.answers(rows[link.start], link.edge_type, Scope.ALL)
-        else:
-            owners, others = np.arange(len(rows[ROW])), rows[link.end]
-        entities = rows[link.start][owners]
-        atoms, edges = (
-            world.find(entities, link.edge_type, others),
-            edge_positions(world.graph, entities, link.edge_type, others),
-        )
-        stored = (atoms < 0) & (edges >= 0)
-        values = stored.astype(float)
-        if not clause.strict:
-            values[stored] = world.weights.confidences(edges[stored])
-        coefficients = np.full(len(owners), pattern.coefficient)
-        parts.append(Terms(owners, *Facts.of(entities, link.edge_type, others), coefficients, atoms, stored, values))
-    return _join_terms(parts)
+class ClauseGrounder:
+    """Grounds one clause. Its joins share an allowance of rows, past which a rule of the user's is refused."""
+
+    def __init__(self, store: FactStore, clause: Clause, max_rows: int) -> None:
+        self._store, self._clause, entities = store, clause, store.index.entities
+        self._join = Join(entities.names.array, clause.conditions, max_rows=max_rows)
+        self._start = Bindings.of({constant: entities.find(constant.text) for constant in clause.form.constants})
+
+    def everywhere(self) -> Iterator[Bindings]:
+        """Wherever the premises are stored facts or targets."""
+        yield from self._join.extend(self._start, self._premises_beside(None))
+        self._check()
+
+    def around(
+        self, anchors: list[Atom], targets: Sequence[Atom] = (), max_fan: float = math.inf
+    ) -> Iterator[Bindings]:
+        """The same, but only where one of the anchors is a target, and so is each atom of `targets`."""
+        for anchor in anchors:
+            if self._store.targets_of(anchor.predicate).size:
+                goals = [*self._premises_beside(anchor), *map(self._among_targets, targets)]
+                for bindings in self._join.extend(self._start, [self._among_targets(anchor)]):
+                    yield from self._join.extend(bindings, goals, max_fan)
+        self._check()
+
+    def instantiate(self, bindings: Bindings) -> tuple[Instances, Terms]:
+        """A ground rule for each row, and the facts of them all."""
+        store, clause = self._store, self._clause
+        indexes = {name: store.facts_of(name, certain=clause.strict) for name in clause.relations}
+        instances, parts = instantiate(clause.form, bindings, indexes, self._join), []
+        for atom, own in zip(clause.atoms, instances.terms, strict=True):
+            relations, (heads, tails) = np.full(len(own.rows), store.relation_id(atom.predicate)), own.arguments
+            parts.append(Terms(own.rows, heads, relations, tails, own.coefficients, own.targets, own.values))
+        return instances, Terms.join(parts)
+
+    def distinct(self, chunks: Iterable[Bindings]) -> Bindings | None:
+        """Each binding of the variables that are not summed over, once; None if there is none."""
+        if not (parts := list(chunks)):
+            return None
+        terms = [*self._start.columns, *map(Variable, self._clause.form.variables)]
+        columns = {term: np.concatenate([part.columns[term] for part in parts]) for term in terms}
+        first = distinct_rows(list(columns.values()))[0]
+        return Bindings(first, {term: column[first] for term, column in columns.items()})
+
+    def _among_targets(self, atom: Atom) -> Goal:
+        return Goal(atom.terms, self._store.targets_of(atom.predicate))
+
+    def _premises_beside(self, anchor: Atom | None) -> list[Goal]:
+        """A sum may be empty, so it is joined only to bind a variable that nothing else does."""
+        clause = self._clause
+        others = [atom for atom in clause.premises if atom is not anchor]
+        bound = {name for atom in clause.premises if atom is anchor or not atom.summed for name in atom.variables}
+        needed = [atom for atom in others if not atom.summed or not bound.issuperset(atom.variables)]
+        sampled = clause.kind is Kind.IMPLICATION
+        return [Goal(atom.terms, self._store.facts_of(atom.predicate, sampled)) for atom in needed]
+
+    def _check(self) -> None:
+        if self._join.cut_short and self._clause.kind is not Kind.IMPLICATION:
+            raise LimitError(
+                f"Grounding {self._clause.title} would join over {self._join.max_rows:,} rows; narrow its body, or "
+                "allow it with the setting joint.max_rows."
+            )
 
 
-def _bindings(world: World, clause: Clause, max_rows: int) -> Bindings | None:
-    """Each once, of those that touch an atom."""
-    join = Join(world, clause, max_rows)
-    if clause.kind is Kind.IMPLICATION:
-        parts = [rows for anchor in clause.premises for rows in join.around(anchor, clause.conclusions[0])]
-    else:
-        parts = [rows for anchor in clause.patterns for rows in join.around(anchor)]
-    if not parts:
-        return None
-    rows = {name: np.concatenate([part[name] for part in parts]) for name in sorted(parts[0])}
-    return select(rows, distinct_rows(list(rows.values()))[0])
-
-
-def _allowances(world: World, clauses: Sequence[Clause], max_rows: int) -> list[int]:
-    """The rows that each clause may join. Implications share theirs by the atoms of their relations."""
-    numbers = [[world.relation(pattern.relation) for pattern in clause.patterns] for clause in clauses]
-    atoms = np.bincount(world.atoms.relations, minlength=len(world.index.relations) + len(world.new_relations))
+def allowances(store: FactStore, clauses: Sequence[Clause], max_rows: int) -> list[int]:
+    """The rows that each clause may join. Mined implications share one allowance, by their relations' targets."""
     mined = np.array([clause.kind is Kind.IMPLICATION for clause in clauses], np.bool_)
-    shares = mined * [atoms[own].sum() for own in numbers]
-    total = min(max_rows // TERMS_PER_ROW, ROWS_PER_ATOM * max(world.candidates, LEAST_ROOM))
+    shares = mined * [sum(store.targets_of(atom.predicate).size for atom in clause.atoms) for clause in clauses]
+    total = min(max_rows // TERMS_PER_ROW, ROWS_PER_CANDIDATE * max(store.candidates, LEAST_CANDIDATES))
     return np.where(mined, 1 + total * shares // max(shares.sum(), 1), max_rows).astype(int).tolist()
 
 
-def ground(world: World, clauses: Sequence[Clause], max_rows: int) -> Grounding:
-    """The ground rules that some values of the atoms would break."""
-    parts, sizes = [], np.zeros(len(clauses), np.int64)
-    for number, (clause, allowance) in enumerate(zip(clauses, _allowances(world, clauses, max_rows), strict=True)):
-        if rows := _bindings(world, clause, allowance):
-            terms = _terms(world, clause, rows)
-            parts.append(terms._replace(rows=terms.rows + sizes.sum()))
-            sizes[number] = len(rows[ROW])
-    terms, owners = _join_terms(parts), np.arange(len(clauses)).repeat(sizes)
-    constant, strict, hard = np.reshape([(c.constant, c.strict, c.hard) for c in clauses], (-1, 3))[owners].T
-    constants = constant + np.bincount(terms.rows, terms.coefficients * terms.values, len(owners))
-    open_ = terms.take(terms.atoms >= 0)
-    matrix = sparse.csr_array((open_.coefficients, (open_.rows, open_.atoms)), (len(owners), world.atoms.size))
-    matrix.eliminate_zeros()
-    # Where stored facts break a rule already, the atoms must not make it worse.
-    unavoidable = np.maximum(constants + matrix.minimum(0).sum(axis=1), 0) * strict
-    constants -= unavoidable
-    lacking = np.bincount(terms.rows, (terms.atoms < 0) & ~terms.stored, len(owners)) > 0
-    kept = (constants + matrix.maximum(0).sum(axis=1) > SLACK) & (np.diff(matrix.indptr) > 0) & ((hard > 0) | ~lacking)
-    terms = terms.take(kept[terms.rows])
-    terms = terms._replace(rows=starts_of(kept)[terms.rows]).take(np.argsort(terms.rows, kind="stable"))
-    broken = int((unavoidable * hard > SLACK).sum())
-    return Grounding(clauses, matrix[np.flatnonzero(kept)], constants[kept], owners[kept], terms, broken)
-
-
-def _conclusions(world: World, clause: Clause, found: Iterator[Bindings]) -> Iterator[tuple[Facts, Floats]]:
-    """The facts that are needed to meet a clause and are unknown so far, each with the value that it would need.
-
-    Where such a fact is an atom already, a rule of the user's raises its guess.
-    """
-    for rows in found:
-        guesses = np.append(world.guesses, 0.0)
-        terms, size = _terms(world, clause, rows), len(rows[ROW])
-        distances = clause.constant + np.bincount(
-            terms.rows, terms.coefficients * (terms.values + guesses[terms.atoms]), size
-        )
-        worst = terms.coefficients * (terms.values + (terms.atoms >= 0) * (terms.coefficients > 0))
-        breakable = clause.constant + np.bincount(terms.rows, worst, size) > SLACK
-        if clause.kind is Kind.OWN:
-            known = terms.take((terms.atoms >= 0) & (terms.coefficients < 0))
-            raised = guesses[known.atoms] - distances[known.rows] / known.coefficients
-            np.maximum.at(world.guesses, known.atoms, np.minimum(raised, 1))
-        unknown = terms.take((terms.atoms < 0) & ~terms.stored & (terms.coefficients < 0))
-        needed = np.clip(distances[unknown.rows] / -unknown.coefficients, 0, 1)
-        wanted = breakable[unknown.rows] if clause.hard else needed >= LEAST_GUESS
-        yield unknown.facts.take(wanted), needed[wanted]
-
-
-def _add_likeliest(world: World, found: list[tuple[Facts, Floats]], most: int | None = None) -> int:
-    facts, places = Facts.join(facts for facts, _ in found).distinct()
-    guesses = np.zeros(facts.size)
-    np.maximum.at(guesses, places, np.concatenate([np.zeros(0), *(needed for _, needed in found)]))
-    chosen = np.sort(np.argsort(-guesses, kind="stable")[:most])
-    world.add(facts.take(chosen), np.zeros(len(chosen)), guesses[chosen])
-    return len(chosen)
-
-
-def derive_mined(world: World, clauses: Sequence[Clause], max_rows: int, allowed: Callable[[Facts], Flags]) -> None:
-    """Add the likeliest facts that mined rules conclude, in one step, from candidates."""
-    found = []
-    for clause, allowance in zip(clauses, _allowances(world, clauses, max_rows), strict=True):
-        if clause.kind is not Kind.IMPLICATION:
+def ground(store: FactStore, clauses: Sequence[Clause], max_rows: int) -> Grounding:
+    """The ground rules that some values of the targets would break."""
+    count, sizes, broken = store.targets.size, np.zeros(len(clauses), np.int64), 0
+    matrices, constants, parts = [sparse.csr_array((0, count))], [np.zeros(0)], []
+    for number, (clause, allowance) in enumerate(zip(clauses, allowances(store, clauses, max_rows), strict=True)):
+        grounder = ClauseGrounder(store, clause, allowance)
+        if clause.kind is Kind.IMPLICATION:
+            bindings = grounder.distinct(grounder.around(clause.premises, targets=clause.conclusions))
+        else:
+            bindings = grounder.distinct(grounder.around(clause.atoms))
+        if bindings is None:
             continue
-        join = Join(world, clause, allowance, MAX_FAN)
-        for anchor in clause.premises:
-            for facts, needed in _conclusions(world, clause, join.around(anchor)):
-                kept = allowed(facts)
-                found.append((facts.take(kept), needed[kept]))
-    _add_likeliest(world, found, max(world.candidates, LEAST_ROOM))
-
-
-def derive_own(world: World, clauses: Sequence[Clause], max_rows: int, everywhere: bool) -> None:
-    """Add all that follows by the user's rules from the atoms and, if `everywhere`, from stored facts alone."""
-    clauses = [clause for clause in clauses if clause.kind is Kind.OWN and clause.conclusions and clause.weight > 0]
-    while clauses:
-        found: list[tuple[Facts, Floats]] = []
-        earlier = world.guesses.copy()
-        for clause in clauses:
-            join = Join(world, clause, max_rows)
-            for rows in [join.everywhere()] if everywhere else map(join.around, clause.premises):
-                found += _conclusions(world, clause, rows)
-        risen = (world.guesses - earlier > LEAST_GUESS).any()
-        if not _add_likeliest(world, found) and not risen:
-            return
-        everywhere = False
+        instances, terms = grounder.instantiate(bindings)
+        merged, offsets = instances.merged(count), instances.constants
+        if clause.strict:  # where stored facts break it already, the targets must only not make it worse
+            unavoidable = np.maximum(offsets + merged.least, 0)
+            offsets = offsets - unavoidable
+            broken += int((unavoidable > SLACK).sum()) if clause.hard else 0
+        kept = (offsets + merged.most > SLACK) & (np.diff(merged.starts) > 0)
+        if not clause.hard:  # a weighted rule says nothing where its conclusion was too unlikely to be derived
+            kept[terms.rows[terms.targets == UNLISTED]] = False
+        terms = terms.take(kept[terms.rows])
+        parts.append(terms._replace(rows=sizes.sum() + starts_of(kept)[terms.rows]))
+        matrix = sparse.csr_array((merged.coefficients, merged.targets, merged.starts), (bindings.size, count))
+        matrices.append(matrix[np.flatnonzero(kept)])
+        constants.append(offsets[kept])
+        sizes[number] = kept.sum()
+    terms, owners = Terms.join(parts), np.arange(len(clauses)).repeat(sizes)
+    terms = terms.take(np.argsort(terms.rows, kind="stable"))
+    return Grounding(
+        clauses, sparse.csr_array(sparse.vstack(matrices)), np.concatenate(constants), owners, terms, broken
+    )

@@ -1,111 +1,77 @@
-"""Infers the atoms' values with PSL, and chooses the atoms to accept."""
+"""Infers the targets' values with the PSL engine's solver."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from kglib.arrays import Flags, Floats, Ints
-from kglib.kgipsl.facts import places_in_groups
-from kglib.kgipsl.grounding import SLACK, Grounding
-from kglib.kgipsl.program import DERIVED_WEIGHT, PRIOR_WEIGHT
-from kglib.kgipsl.world import World
+from kglib.arrays import Floats, Ints
+from kglib.kgipsl.grounding import Grounding
 from kglib.psl.ground_rules import GroundRules, Penalties
+from kglib.psl.instances import SLACK
 from kglib.psl.settings import PslSettings
 from kglib.psl.solver import solve
 
+FIRM_PRIOR = 0.1  # a prior of this much has the weight 1
+LEAST_PRIOR_WEIGHT = 0.05
 CLASHING_WEIGHT = 1000.0  # of hard rules that the stored facts set against each other
 LEAST_MOVE = 1e-4  # anything less is the solver's rounding
-TOLERANCE = 1e-6  # coefficients such as 1/3 do not add up exactly
 
 
 class Problem(NamedTuple):
-    """Some ground rules, then a prior for each of their atoms. The two prior rules are the last of the penalties."""
+    """Some ground rules, then a prior for each of their targets. The prior's rule is the last of the penalties."""
 
     rows: GroundRules
     penalties: Penalties
     used: Ints  # the rows of the grounding
-    atoms: Ints  # the atoms of the world
+    targets: Ints  # the targets of the store
 
 
 class Inferred(NamedTuple):
-    values: Floats  # [atoms]
-    forces: Floats  # [ground rules]
+    """The optimum."""
+
+    values: Floats  # [targets]
+    duals: Floats  # [ground rules]: how strongly each acts
 
 
-class Accepted(NamedTuple):
-    flags: Flags  # [atoms]
-    causes: Ints  # [atoms]: the ground rule that overruled the threshold, or -1
-    broken: int  # ground hard rules that no choice was found to meet
+def prior_weights(priors: Floats) -> Floats:
+    """How firmly each candidate keeps to its probability. That the path model found nothing says little against it."""
+    return np.clip((priors / FIRM_PRIOR) ** 2, LEAST_PRIOR_WEIGHT, 1)
 
 
-def weights_in(grounding: Grounding) -> Floats:
+def clause_weights(grounding: Grounding) -> Floats:
+    """The weights as written or learned."""
     return np.array([clause.weight for clause in grounding.clauses], float)
 
 
-def problem_of(world: World, grounding: Grounding, weights: Floats) -> Problem:
-    used = np.flatnonzero(weights[grounding.owners] > 0)
+def problem_of(grounding: Grounding, weights: Floats, priors: Floats, firmness: Floats) -> Problem:
+    """The ground rules that have a weight, as the solver takes them. `firmness` is the weight of each prior."""
+    used = grounding.rows_of(weights > 0)
     matrix = grounding.matrix[used]
-    atoms, columns = np.unique(matrix.indices, return_inverse=True)
-    places = np.arange(len(atoms))
+    targets, columns = np.unique(matrix.indices, return_inverse=True)
+    places, scales = np.arange(len(targets)), np.sqrt(firmness[targets])
     rows = GroundRules(
         np.append(matrix.indptr, matrix.nnz + 1 + places),
         np.append(columns, places),
-        np.append(matrix.data, np.ones(len(atoms))),
-        np.append(grounding.constants[used], -world.priors[atoms]),
-        np.append(grounding.owners[used], len(weights) + (atoms >= world.candidates)),
+        np.append(matrix.data, scales),
+        np.append(grounding.constants[used], -scales * priors[targets]),
+        np.append(grounding.owners[used], np.full(len(targets), len(weights))),
     )
-    squared = np.array([*(clause.squared for clause in grounding.clauses), True, True])
-    equality = np.arange(len(squared)) >= len(weights)
-    return Problem(rows, Penalties(np.append(weights, [PRIOR_WEIGHT, DERIVED_WEIGHT]), squared, equality), used, atoms)
+    squared = np.array([*(clause.squared for clause in grounding.clauses), True])
+    is_prior = np.arange(len(squared)) == len(weights)
+    return Problem(rows, Penalties(np.append(weights, 1.0), squared, is_prior), used, targets)
 
 
-def infer(world: World, grounding: Grounding, settings: PslSettings, weights: Floats | None = None) -> Inferred:
-    """The most probable values (Eq. 8), under the clauses' weights or others. An atom in no rule keeps its prior."""
-    weights = weights_in(grounding) if weights is None else weights
-    values, forces = world.priors.copy(), np.zeros(len(grounding.owners))
-    if not (weights[grounding.owners[grounding.constants + grounding.matrix @ values > SLACK]] > 0).any():
-        return Inferred(values, forces)
-    problem = problem_of(world, grounding, weights)
-    priors = values[problem.atoms]
-    optimum = solve(problem.rows, problem.penalties, priors, settings)
+def infer(grounding: Grounding, weights: Floats, priors: Floats, firmness: Floats, settings: PslSettings) -> Inferred:
+    """KGIPSL's Eq. 8: the most probable values of the targets. One that no weighted rule moves keeps its prior."""
+    values, duals = priors.copy(), np.zeros(len(grounding.owners))
+    breached = grounding.constants + grounding.matrix @ priors > SLACK
+    if not weights[grounding.owners[breached]].any():
+        return Inferred(values, duals)
+    problem = problem_of(grounding, weights, priors, firmness)
+    start = priors[problem.targets]
+    optimum = solve(problem.rows, problem.penalties, start, settings)
     if optimum.report.contradictory_rules:
-        return infer(world, grounding, settings, np.minimum(weights, CLASHING_WEIGHT))
-    values[problem.atoms] = np.where(abs(optimum.values - priors) < LEAST_MOVE, priors, optimum.values)
-    forces[problem.used] = optimum.forces[: len(problem.used)]
-    return Inferred(values, forces)
-
-
-def accept(grounding: Grounding, values: Floats, passing: Flags, merits: Floats) -> Accepted:
-    """Those that pass their threshold, changed so that they obey the mined constraints and then the hard rules.
-
-    Values can meet a rule that their rounding breaks. Between equal values, the higher merit wins.
-    """
-    standing = np.empty(len(values), np.int64)
-    standing[np.lexsort((merits, values.round(4)))] = np.arange(len(values))
-    hard, strict = np.reshape([(c.hard, c.strict) for c in grounding.clauses], (-1, 2))[grounding.owners].T > 0
-    mined = _obey(grounding, np.flatnonzero(strict & ~hard), passing, standing)
-    final = _obey(grounding, np.flatnonzero(hard), mined.flags, standing)
-    causes = np.where(final.causes >= 0, final.causes, mined.causes)
-    return Accepted(final.flags, np.where(final.flags == passing, -1, causes), final.broken)
-
-
-def _obey(grounding: Grounding, rows: Ints, passing: Flags, standing: Ints) -> Accepted:
-    """A broken rule gets its best conclusion accepted or, failing that, its weakest premise barred for good."""
-    matrix, constants = grounding.matrix[rows], grounding.constants[rows]
-    flags, barred, causes = passing.copy(), np.zeros(len(passing), np.bool_), np.full(len(passing), -1)
-    while len(broken := np.flatnonzero(constants + matrix @ flags > TOLERANCE)):
-        terms = sparse.coo_array(matrix[broken])
-        raising = (terms.data < 0) & ~flags[terms.col] & ~barred[terms.col]
-        useful = raising | ((terms.data > 0) & flags[terms.col])
-        if not useful.any():
-            break
-        owners, atoms, raising = terms.row[useful], terms.col[useful], raising[useful]
-        chosen = places_in_groups(owners, np.where(raising, -1 - standing[atoms], standing[atoms])) == 0
-        causes[atoms[chosen]] = rows[broken[owners[chosen]]]
-        if raising[chosen].all():
-            flags[atoms[chosen]] = True
-        else:
-            barred[atoms[chosen & ~raising]] = True
-            flags = passing & ~barred  # what was accepted for the sake of a barred atom goes with it
-    return Accepted(flags, causes, len(broken))
+        return infer(grounding, np.minimum(weights, CLASHING_WEIGHT), priors, firmness, settings)
+    values[problem.targets] = np.where(abs(optimum.values - start) < LEAST_MOVE, start, optimum.values)
+    duals[problem.used] = optimum.forces[: len(problem.used)]
+    return Inferred(values, duals)

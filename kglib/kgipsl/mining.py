@@ -6,22 +6,34 @@ import numpy as np
 
 from kglib.arrays import Ints
 from kglib.graph.adjacency import Graph, linking_groups
-from kglib.graph.edge_types import forward, is_backward, relation_of
+from kglib.graph.edge_types import backward, forward, inverse, is_backward, relation_of
 from kglib.graph.index import Index
 from kglib.graph.sampling import sample_edges
 from kglib.hiri.trie import END, lengths
 from kglib.jit import kernel
-from kglib.kgipsl.program import MinedRule, Step
+from kglib.kgipsl.clauses import Step
+from kglib.kgipsl.program import MinedRule
+from kglib.ranking.gaps import asking_edge_type
 from kglib.ranking.relations import MISSING, UNSEEN_PAIRS, RelationModel
+from kglib.ranking.scoring import Scorer
 
 SAMPLED_FACTS = 1000
 LEAST_HITS = 5
 LEAST_CONFIDENCE = 0.25
 LONGEST_BODY = 3
 FUNCTIONAL_SHARE, FUNCTIONAL_ENTITIES = 0.97, 20
-EXCLUSION_CHANCES = 200
+EXCLUSION_PAIRS = 200
 MOST_LINKS = 3  # inverse, symmetric and one-step rules of one relation, and again its exclusions
 CONSTRAINT_WEIGHT = 4.0
+
+
+def mine_rules(scorer: Scorer, relation: int, path_count: int) -> list[MinedRule]:
+    """All the rules that are worth trying for a relation."""
+    index, edge_type = scorer.index, asking_edge_type(scorer.index.graph, relation)
+    rules = [*functional_rules(index, relation), *link_rules(index, relation, scorer.settings.seed)]
+    if model := scorer.models.get(edge_type):
+        rules += path_rules(index, edge_type, model, path_count)
+    return rules
 
 
 def _step(index: Index, edge_type: int) -> Step:
@@ -30,7 +42,7 @@ def _step(index: Index, edge_type: int) -> Step:
 
 def functional_rules(index: Index, relation: int) -> Iterator[MinedRule]:
     """For each direction in which nearly every entity has one answer."""
-    for edge_type in (forward(relation), 2 * relation + 1):
+    for edge_type in (forward(relation), backward(relation)):
         degrees = index.graph.degrees(edge_type)
         single = int((degrees == 1).sum())
         if len(degrees) >= FUNCTIONAL_ENTITIES and single >= FUNCTIONAL_SHARE * len(degrees):
@@ -47,29 +59,28 @@ def link_rules(index: Index, relation: int, seed: int) -> Iterator[MinedRule]:
     confidences = links / (len(heads) + UNSEEN_PAIRS) * (np.arange(graph.edge_types) != edge_type)
     for other in np.argsort(-confidences, kind="stable")[:MOST_LINKS].tolist():
         if confidences[other] >= LEAST_CONFIDENCE and links[other] >= LEAST_HITS:
-            counts = int(links[other]), len(heads), float(confidences[other])
-            if other & 1:
-                yield MinedRule(
-                    "symmetric" if other == edge_type + 1 else "inverse", _step(index, other), body, *counts
-                )
-            else:
-                yield MinedRule("path", _step(index, other), body, *counts)
-    chances = _chances(graph, heads, tails) * (links == 0)
-    for other in np.argsort(-chances, kind="stable")[:MOST_LINKS].tolist():
-        if (count := int(chances[other])) >= EXCLUSION_CHANCES and other > edge_type:
+            rule = MinedRule(
+                "path", _step(index, other), body, int(links[other]), len(heads), float(confidences[other])
+            )
+            if is_backward(other):
+                rule = rule._replace(kind="symmetric" if other == inverse(edge_type) else "inverse")
+            yield rule
+    possible = _possible_pairs(graph, heads, tails) * (links == 0)
+    for other in np.argsort(-possible, kind="stable")[:MOST_LINKS].tolist():
+        if (count := int(possible[other])) >= EXCLUSION_PAIRS and other > edge_type:
             yield MinedRule("exclusion", _step(index, other), body, count, count, weight=CONSTRAINT_WEIGHT)
 
 
 @kernel
-def _chances(graph: Graph, heads: Ints, tails: Ints) -> Ints:
+def _possible_pairs(graph: Graph, heads: Ints, tails: Ints) -> Ints:
     """For each edge type, the pairs whose head has it and whose tail has its opposite."""
-    chances, last_pair = np.zeros(len(graph.member_start) - 1, np.int64), np.full(len(graph.member_start) - 1, -1)
+    possible, last_pair = np.zeros(len(graph.member_start) - 1, np.int64), np.full(len(graph.member_start) - 1, -1)
     for pair in range(len(heads)):
         for group in range(graph.entity_start[tails[pair]], graph.entity_start[tails[pair] + 1]):
-            last_pair[graph.group_edge_type[group] ^ 1] = pair
+            last_pair[inverse(graph.group_edge_type[group])] = pair
         for group in range(graph.entity_start[heads[pair]], graph.entity_start[heads[pair] + 1]):
-            chances[graph.group_edge_type[group]] += last_pair[graph.group_edge_type[group]] == pair
-    return chances
+            possible[graph.group_edge_type[group]] += last_pair[graph.group_edge_type[group]] == pair
+    return possible
 
 
 def path_rules(index: Index, edge_type: int, model: RelationModel, count: int) -> Iterator[MinedRule]:

@@ -1,56 +1,115 @@
-"""Says in words which rules moved an atom."""
+"""Says which rules moved a fact, and finds the facts that rules only restate."""
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
-from kglib.arrays import Ints
+from kglib.arrays import Flags
+from kglib.columns import PARTS
+from kglib.kgipsl.accepting import Accepted
+from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import places_in_groups
 from kglib.kgipsl.grounding import Grounding
-from kglib.kgipsl.inference import Accepted, Inferred
-from kglib.kgipsl.world import World
-from kglib.ranking.evidence import chain_text
+from kglib.kgipsl.inference import Inferred
+from kglib.psl.atom_index import OBSERVED
+from kglib.ranking.evidence import NO_EVIDENCE, SEPARATOR, chain_text
 
+Item = dict[str, Any]  # an EVIDENCE_ITEM
 MOST_RULES = 2
 MOST_FACTS = 3
+ITEM_LENGTH, LEAST_TITLE, RELATION_LENGTH = 200, 90, 30  # in characters
 
 
-class Narrator:
-    def __init__(self, world: World) -> None:
-        self._world = world
-        self._entity = lru_cache(4096)(world.index.entities.readable)
+class RuleExplainer:
+    """Writes the evidence items of one inference."""
 
-    def fact(self, head: int, relation: int, tail: int) -> str:
-        return chain_text([self._entity(head), self._entity(tail)], [self._world.relation_name(relation, True)], [0])
+    def __init__(self, store: FactStore, grounding: Grounding, inferred: Inferred) -> None:
+        self._store, self._grounding, self._inferred = store, grounding, inferred
+        self._label = lru_cache(4096)(store.index.entities.readable)
 
-    def reasons(
-        self, grounding: Grounding, inferred: Inferred, accepted: Accepted, wanted: Ints
-    ) -> dict[int, list[str]]:
-        """For those of the wanted atoms that rules have moved or overruled."""
-        found: dict[int, dict[int, str]] = {}
-        for atom in wanted[accepted.causes[wanted] >= 0].tolist():
-            verb, row = "required" if accepted.flags[atom] else "ruled out", int(accepted.causes[atom])
-            found[atom] = {grounding.owners[row]: f"{verb} by {self._rule(grounding, inferred, row, atom)}"}
-        moves, terms = np.zeros(len(inferred.values)), sparse.coo_array(grounding.matrix)
-        moves[wanted] = np.sign(inferred.values - self._world.priors)[wanted]
-        pushes = -inferred.forces[terms.row] * terms.data * moves[terms.col]
+    def reasons(self, accepted: Accepted, wanted: Flags) -> dict[int, list[Item]]:
+        """For each wanted target that rules have overruled or moved, one item a clause, the strongest first."""
+        grounding, (values, duals) = self._grounding, self._inferred
+        overruled = np.flatnonzero(wanted & (accepted.causes >= 0)).tolist()
+        causes = [(at, accepted.causes[at], "required" if accepted.flags[at] else "ruled out") for at in overruled]
+        moves, terms = np.sign(values - self._store.priors) * wanted, sparse.coo_array(grounding.matrix)
+        pushes = -duals[terms.row] * terms.data * moves[terms.col]
         acting = np.flatnonzero(pushes > 0)
         acting = acting[places_in_groups(terms.col[acting], -pushes[acting]) < MOST_RULES]
         for term in acting[np.argsort(-pushes[acting], kind="stable")].tolist():
-            atom, row = int(terms.col[term]), int(terms.row[term])
-            if grounding.owners[row] not in found.setdefault(atom, {}):
-                verb = "raised" if moves[atom] > 0 else "lowered"
-                found[atom][grounding.owners[row]] = f"{verb} by {self._rule(grounding, inferred, row, atom)}"
-        return {atom: list(texts.values()) for atom, texts in found.items()}
+            target = int(terms.col[term])
+            causes.append((target, terms.row[term], "raised" if moves[target] > 0 else "lowered"))
+        found: dict[int, dict[int, Item]] = {}
+        for target, row, verb in causes:
+            if grounding.owners[row] not in found.setdefault(target, {}):
+                found[target][grounding.owners[row]] = self._item(target, row, verb)
+        return {target: list(items.values()) for target, items in found.items()}
 
-    def _rule(self, grounding: Grounding, inferred: Inferred, row: int, atom: int) -> str:
-        terms, title = grounding.terms, grounding.clauses[grounding.owners[row]].title
-        others = [term for term in range(*np.searchsorted(terms.rows, [row, row + 1])) if terms.atoms[term] != atom]
-        values = {t: inferred.values[terms.atoms[t]] if terms.atoms[t] >= 0 else terms.values[t] for t in others}
-        facts = [
-            f"{self.fact(terms.heads[term], terms.relations[term], terms.tails[term])} "
-            f"({'stored' if terms.stored[term] else format(values[term], '.0%')})"
-            for term in sorted(sorted(others, key=lambda term: -values[term])[:MOST_FACTS])
-        ]
-        return f"{title}, given {' and '.join(facts)}" if facts else f"{title} (by itself)"
+    def _item(self, target: int, row: int, verb: str) -> Item:
+        """Its steps are the likeliest other facts of the ground rule. The text cites those for which it has room."""
+        store, terms = self._store, self._grounding.terms
+        others = [term for term in range(*np.searchsorted(terms.rows, [row, row + 1])) if terms.targets[term] != target]
+        cited = sorted(sorted(others, key=self._value, reverse=True)[:MOST_FACTS])
+        ends = f"for {self._label(store.targets.heads[target])} and {self._label(store.targets.tails[target])}"
+        title, facts = self._grounding.clauses[self._grounding.owners[row]].title, list(map(self._fact_text, cited))
+        while True:
+            rest = f"{ends}, given {' and '.join(facts)}" if facts else ends
+            room = ITEM_LENGTH - len(f"{verb} by , {rest}")
+            if len(facts) <= 1 or room >= min(len(title), LEAST_TITLE):
+                break
+            facts.pop()
+        names, relations = store.index.entities.names, store.relation_names
+        steps = [(names[terms.heads[at]], relations[terms.relations[at]], names[terms.tails[at]]) for at in cited]
+        text = f"{verb} by {_shortened(title, max(room, LEAST_TITLE))}, {rest}"
+        return {"signal": "rule", "text": text, "steps": [dict(zip(PARTS, step, strict=True)) for step in steps]}
+
+    def _value(self, term: int) -> float:
+        terms = self._grounding.terms
+        return self._inferred.values[terms.targets[term]] if terms.targets[term] >= 0 else terms.values[term]
+
+    def _fact_text(self, term: int) -> str:
+        terms, relations = self._grounding.terms, self._store.index.relations
+        number, ends = terms.relations[term], [self._label(terms.heads[term]), self._label(terms.tails[term])]
+        relation = relations.readable(number) if number < len(relations) else self._store.relation_names[number]
+        status = "stored" if terms.targets[term] == OBSERVED else f"{self._value(term):.0%}"
+        return f"{chain_text(ends, [_shortened(relation, RELATION_LENGTH)], [0])} ({status})"
+
+
+def _shortened(text: str, length: int) -> str:
+    """Without its middle: the end of a rule, or of a path-like name, says the most."""
+    start = length // 3
+    return text if len(text) <= length else f"{text[:start]}…{text[start + 1 - length :]}"
+
+
+def with_reasons(rows: pa.Table, reasons: list[list[Item]]) -> dict[str, pa.Array]:
+    """The columns `evidence` and `evidence_items`, with each row's reasons in front."""
+    explained = np.array([bool(items) for items in reasons], np.bool_)
+    texts, items = [], []
+    for first, row in zip(filter(None, reasons), rows.filter(explained).to_pylist(), strict=True):
+        rest = [] if row["evidence"] in (None, "", NO_EVIDENCE) else [row["evidence"]]
+        texts.append(SEPARATOR.join([item["text"] for item in first] + rest))
+        items.append(first + (row["evidence_items"] or []))
+    # Only the explained rows pass through Python: their new cells follow the old column, and are taken from there.
+    places = np.where(explained, len(rows) + np.cumsum(explained) - 1, np.arange(len(rows)))
+    return {
+        name: pa.chunked_array([*rows[name].chunks, pa.array(cells, rows[name].type)]).take(places)
+        for name, cells in (("evidence", texts), ("evidence_items", items))
+    }
+
+
+def restated(grounding: Grounding) -> Flags:
+    """The targets that symmetric, inverse or transitive rules conclude from stored facts alone."""
+    terms = grounding.terms
+    terms = terms.take(np.isin(terms.rows, grounding.rows_of([clause.restates for clause in grounding.clauses])))
+    premises = terms.take((terms.coefficients > 0) & (terms.targets >= 0))
+    conclusions = terms.take((terms.coefficients < 0) & (terms.targets >= 0))
+    flags = np.zeros(grounding.matrix.shape[1], np.bool_)
+    while True:
+        open_rows = premises.rows[~flags[premises.targets]]
+        reached = conclusions.targets[~np.isin(conclusions.rows, open_rows)]
+        if flags[reached].all():
+            return flags
+        flags[reached] = True

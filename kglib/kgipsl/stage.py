@@ -1,39 +1,40 @@
-"""The joint stage on Spark: tasks sample the graph around the candidates, and then each block is judged together."""
+"""The joint stage: candidates are dealt into blocks, and one task judges each block's together."""
 
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from kglib.errors import RuleError, RunError, did_you_mean
+from kglib.errors import RuleError, did_you_mean
 from kglib.graph.stored import StoredGraph
 from kglib.kgipsl.clauses import Clause
-from kglib.kgipsl.program import FORMAT, Program
-from kglib.kgipsl.tasks import ID_COLUMNS, JointTask, Purpose
+from kglib.kgipsl.facts import ID_COLUMNS
+from kglib.kgipsl.plan import Plan, Purpose
+from kglib.kgipsl.program import PROGRAM_TEXT, read_program
+from kglib.kgipsl.settings import StageSettings
 from kglib.ranking.stored import ModelView, StoredModel
-from kglib.settings import Settings
 from kglib.spark.progress import log
+from kglib.spark.table import Table, from_arrow
+from kglib.spark.tasks import gather, task_count
 
 if TYPE_CHECKING:
-    from pyspark import Accumulator
+    from pyspark.sql import SparkSession
 
-PROGRAM, PROGRAM_TEXT = "joint.json", "program.psl"
-CANDIDATES_PER_SAMPLER = 50_000
+__all__ = ["ID_COLUMNS", "PROGRAM_TEXT", "JointStage", "Purpose", "checked_rules", "read_program"]
+
+CANDIDATES_PER_QUERY = 50  # sampling around this many costs about as much as one query
 SPARE_PARTITIONS = 4  # for each block, so that hashing seldom puts two in one task
+ASSERTION_COLUMNS = ("claims", "error_log_ratio", "error_share", "objections")  # only `weigh_assertions` reads them
 
 
-def read_program(model: StoredModel) -> Program:
-    """Empty for a model that was trained with the stage off."""
-    if not (model.folder / PROGRAM).exists():
-        return Program()
-    stored = (model.folder / PROGRAM).read_json()
-    if stored["format"] != FORMAT:
-        raise RunError(f"{model.folder / PROGRAM} has format {stored['format']}, from a later kglib; upgrade kglib.")
-    return Program.from_json(stored)
-
-
-def checked_rules(spark: SparkSession, graph: StoredGraph, settings: Settings, warn: bool = False) -> list[Clause]:
+def checked_rules(
+    spark: SparkSession | None, graph: StoredGraph, settings: StageSettings, warn: bool = False
+) -> list[Clause]:
     """The user's rules, whose relations and entities must be the graph's."""
     if not settings.joint.rules.strip() or not settings.joint.enabled:
         return []
@@ -46,48 +47,87 @@ def checked_rules(spark: SparkSession, graph: StoredGraph, settings: Settings, w
             log.warning(
                 "Your rules conclude %r, a relation that the graph lacks.%s", name, did_you_mean(name, relations)
             )
-    if named := {end[1:]: clause for clause in clauses for end in clause.constants}:
-        entities = spark.read.schema("name string").parquet((graph.folder / "entities").pattern)
-        for name in sorted(named.keys() - {row.name for row in entities.where(F.col("name").isin(*named)).collect()}):
-            raise RuleError(f"The graph has no entity {name!r}, which {named[name].title} names; mend the rule.")
+    if named := {constant.text: clause for clause in clauses for constant in clause.form.constants}:
+        view = graph.view(spark)
+
+        def first_unknown(_: int) -> str | None:
+            entities = view.open().entities
+            return min((name for name in named if entities.find(name) == len(entities)), default=None)
+
+        if (unknown := gather(spark, [[0]], first_unknown)[0]) is not None:
+            raise RuleError(f"The graph has no entity {unknown!r}, which {named[unknown].title} names; mend the rule.")
     return clauses
 
 
 class JointStage:
-    """Judges a table of candidates together."""
+    """Judges tables of candidates together, on Spark or, if `spark` is None, in this process."""
 
     def __init__(
-        self, spark: SparkSession, graph: StoredGraph, model: StoredModel, view: ModelView, settings: Settings
+        self,
+        spark: SparkSession | None,
+        graph: StoredGraph,
+        model: StoredModel,
+        view: ModelView,
+        settings: StageSettings,
     ) -> None:
         self.spark, self.graph, self.view, self.settings = spark, graph, view, settings
         program = read_program(model)
         self.program = program if settings.joint.enabled else replace(program, rules=[])
         self.own = checked_rules(spark, graph, settings)
-        self._broken: Accumulator[int] = spark.sparkContext.accumulator(0)
 
-    def __call__(self, candidates: DataFrame, purpose: Purpose, most: int) -> DataFrame:
-        """There are about `most` candidates, or fewer. Unlike the number of cores, it may shape the result."""
+    @property
+    def changes_probabilities(self) -> bool:
+        """Whether any rule has a weight. If none has, the stage only decides what is accepted."""
+        return any(clause.weight > 0 for clause in self.own) or any(rule.weight > 0 for rule in self.program.rules)
+
+    def __call__(self, candidates: Table, purpose: Purpose, most: int) -> Table:
+        """Rows of `kglib.ranking.answers`, with `probability_before`, `accepted` and, for SCORE, `plausible`.
+
+        There are about `most` candidates, or fewer; this sets the number of blocks. Pass the result through `checked`.
+        """
+        from kglib.kgipsl import tasks  # the solver and SciPy are slow to load
+
+        if not isinstance(candidates, Table):
+            from kglib.kgipsl.legacy import judge_frame
+
+            return judge_frame(self, candidates, purpose, most)
         blocks = max(1, -(-most // self.settings.joint.block))
-        task = JointTask(self.view, self.settings, self.program, self.own, purpose, blocks, self._broken)
-        if self.own:
+        asserted = purpose is Purpose.AUDIT or "claims" in candidates.schema.names
+        plan = Plan(self.view, self.settings, self.program, self.own, purpose, asserted, blocks)
+        prepared_schema = pa.schema([*candidates.schema, *tasks.BLOCK_FIELDS])
+        schema = self._result_schema(candidates.schema, purpose)
+        if self.own and purpose is Purpose.GAPS:
             # Rules conclude facts from stored ones even if no query found a candidate, so one task must run.
-            blank = self.spark.range(1).select(F.lit(None).cast("string").alias("head"))
-            candidates = candidates.unionByName(blank, allowMissingColumns=True)
-        cores = self.spark.sparkContext.defaultParallelism
-        samplers = max(blocks, min(cores, most // CANDIDATES_PER_SAMPLER if task.samples else 1))
-        if samplers == 1:
-            return candidates.repartition(1).mapInArrow(lambda rows: task.judge(task.prepare(rows)), purpose.schema)
-        kept = [f"{name} {kind}" for name, kind in candidates.dtypes if name not in ID_COLUMNS]
-        added = [*(f"{name} long" for name in ID_COLUMNS), "block long", "sample binary"]
-        prepared = candidates.repartition(samplers, "head").mapInArrow(task.prepare, ", ".join(kept + added))
-        partitions = 1 if blocks == 1 else SPARE_PARTITIONS * blocks
-        return prepared.repartition(partitions, "block").mapInArrow(task.judge, purpose.schema)
+            candidates = candidates.union(from_arrow(self.spark, pa.table({"head": pa.nulls(1, pa.string())})))
+        queries = most if plan.context_rules else most / CANDIDATES_PER_QUERY if plan.samples else 0
+        preparers = max(blocks, task_count(self.spark, queries))
+        candidates = candidates.repartition(preparers, "head")
+        prepared = candidates.map(partial(tasks.prepare, plan, prepared_schema), prepared_schema)
+        if preparers > 1:
+            prepared = prepared.repartition(1 if blocks == 1 else SPARE_PARTITIONS * blocks, "block")
+        return prepared.map_partitions(partial(tasks.judge, plan, schema), schema)
 
-    def checked(self, result: DataFrame) -> DataFrame:
-        """Passes on a result that has been computed, with a warning if hard rules could not be met."""
-        if self._broken.value:
+    def checked(self, result: Table) -> Table:
+        """The stage's result, once it is computed, with a warning if hard rules could not be met."""
+        if "broken" not in result.schema.names:
+            return result
+        counts = result.select("broken")
+        counts = counts.map(lambda batches: (batch.drop_null() for batch in batches), counts.schema)
+        if broken := pc.sum(counts.collect()["broken"]).as_py():
             log.warning(
                 "The stored facts break your hard rules in %d place(s) that touch a candidate; `audit` finds them.",
-                self._broken.value,
+                broken,
             )
-        return result
+        return result.map(_without_counts, result.schema.remove(result.schema.get_field_index("broken")))
+
+    def _result_schema(self, given: pa.Schema, purpose: Purpose) -> pa.Schema:
+        added = {"accepted": pa.bool_(), "probability_before": pa.float64()}
+        if purpose is Purpose.SCORE:
+            added["plausible"] = pa.bool_()
+        if any(clause.hard for clause in self.own):
+            added["broken"] = pa.int64()
+        return pa.schema([*(field for field in given if field.name not in ASSERTION_COLUMNS), *added.items()])
+
+
+def _without_counts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return (batch.filter(pc.is_null(batch["broken"])) for batch in batches)

@@ -1,33 +1,35 @@
-"""Trains the joint stage in two Spark jobs: one mines and asks, relation by relation, and one learns from that."""
+"""Trains the joint stage in two steps: tasks mine and ask relation by relation, and one task learns from that."""
 
-from typing import NamedTuple
+from __future__ import annotations
+
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-from pyspark.sql import SparkSession
-from pyspark.sql import functions as F
 
 from kglib.arrays import Floats, Ints
 from kglib.columns import PARTS
 from kglib.graph.sampling import allot
 from kglib.graph.splits import Fold
 from kglib.graph.stored import StoredGraph
-from kglib.io.locations import Location
-from kglib.io.readers.sources import Source, read_triples
-from kglib.kgipsl.belief import fit_belief
-from kglib.kgipsl.examples import DRAWN, GIVEN, TRUE, Share, Verdicts, relation_examples
+from kglib.kgipsl.examples import Verdicts, gap_predictions, probabilities_of, verdict_examples
+from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import Facts
 from kglib.kgipsl.metropolis import both_ways, sample_around
-from kglib.kgipsl.mining import functional_rules, link_rules, path_rules
-from kglib.kgipsl.program import MinedRule, Program, Thresholds
-from kglib.kgipsl.stage import PROGRAM, PROGRAM_TEXT
-from kglib.kgipsl.thresholds import VERDICTS, fit_thresholds
+from kglib.kgipsl.mining import mine_rules
+from kglib.kgipsl.program import PROGRAM, PROGRAM_TEXT, MinedRule, Program
+from kglib.kgipsl.settings import StageSettings
 from kglib.kgipsl.weights import weights_of
-from kglib.kgipsl.world import World
-from kglib.ranking.gaps import asking_edge_type
 from kglib.ranking.stored import ModelView, StoredModel
-from kglib.settings import Settings
+from kglib.spark.engine import Session, spark_for
 from kglib.spark.progress import log, stage
 from kglib.spark.tasks import gather, pack, task_count
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+    from kglib.io.locations import Location
+    from kglib.io.readers.sources import Source
 
 NEGATIVES = "negatives.json"  # in the graph's folder
 MOST_NEGATIVES = 20_000
@@ -35,85 +37,88 @@ FACTS_PER_GAP = 3  # a small graph has few gaps worth asking
 RELATION_OVERHEAD = 10  # mining a relation costs about as much as this many queries
 
 
+class Quota(NamedTuple):
+    """One relation's part of the work."""
+
+    queries: int  # gaps to fill
+    facts: int  # held-out facts to judge
+    negatives: list[tuple[str, str]] | None  # the user's false pairs; None if the user gave none for any relation
+
+
 class Findings(NamedTuple):
+    """What one relation brings to training."""
+
     rules: list[MinedRule]
-    candidates: Facts
-    priors: Floats
+    predictions: Facts
+    probabilities: Floats
     verdicts: Verdicts
 
 
-def read_negatives(spark: SparkSession, source: Source, settings: Settings, scratch: Location) -> list[list[str]]:
+def read_negatives(spark: SparkSession, source: Source, settings: StageSettings, scratch: Location) -> list[list[str]]:
     """Triples that the user knows to be false; of very many, a sample."""
-    facts = read_triples(spark, source, settings.input.without_layout(), scratch).facts.select(*PARTS).distinct()
-    return [list(row) for row in facts.orderBy(F.xxhash64(F.lit(settings.seed), *PARTS)).take(MOST_NEGATIVES)]
+    from pyspark.sql import functions as F
+
+    from kglib.io.readers.sources import read_triples
+
+    facts = read_triples(spark, source, settings.input.without_layout(), scratch, keep_false=True).facts
+    sample = facts.select(*PARTS).distinct().orderBy(F.xxhash64(F.lit(settings.seed), *PARTS)).take(MOST_NEGATIVES)
+    return [list(row) for row in sample]
 
 
-def learn_joint(spark: SparkSession, graph: StoredGraph, model: StoredModel, held: Ints, settings: Settings) -> None:
+def learn_joint(session: Session, graph: StoredGraph, model: StoredModel, held: Ints, settings: StageSettings) -> None:
     """Write the program into the model's folder. `held` counts the held-out facts by fold and relation."""
     if not settings.joint.enabled:
         return
-    view, usable = model.view(spark, graph.view(spark, training=True), settings), held[: Fold.GATE].sum(axis=0)
-    shares = _shares(graph, usable, settings)
-    costs = [share.queries + 3 * share.facts + 2 * len(share.negatives) + RELATION_OVERHEAD for share in shares]
+    usable = held[: Fold.GATE].sum(axis=0)
+    quotas = _quotas(graph, usable, settings)
+    costs = [quota.queries + 1.5 * quota.facts + len(quota.negatives or ()) + RELATION_OVERHEAD for quota in quotas]
     held_share = float(max(usable.sum(), 1) / max(graph.sizes.sum() - held.sum(), 1))
+    spark = spark_for(session, sum(costs), graph.folder, model.folder)
+    view = model.view(spark, graph.view(spark, training=True), settings)
     with stage(spark, "learn joint rules"):
-        groups = pack(range(len(shares)), costs, task_count(spark, sum(costs)))
-        found = gather(spark, groups, lambda relation: survey(view, settings, relation, shares[relation]))
-        [program] = gather(spark, [[0]], lambda _: learn_program(view, settings, found, held_share))
-    if any(share.negatives for share in shares):
-        used = sum(int((part.verdicts.kinds == GIVEN).sum()) for part in found)
+        groups = pack(range(len(quotas)), costs, task_count(spark, sum(costs)))
+        found = gather(spark, groups, lambda relation: _survey(view, settings, relation, quotas[relation]))
+        [program] = gather(spark, [[0]], lambda _: _learn_program(view, settings, found, held_share))
+    if any(quota.negatives for quota in quotas):
+        used = sum(int((~part.verdicts.true).sum()) for part in found)
         log.info("The thresholds use %d negatives; any others name something unknown, or are facts.", used)
     (model.folder / PROGRAM).write_json(program.to_json())
     (model.folder / PROGRAM_TEXT).write_bytes(program.text(settings.joint.rules).encode())
 
 
-def _shares(graph: StoredGraph, usable: Ints, settings: Settings) -> list[Share]:
+def _quotas(graph: StoredGraph, usable: Ints, settings: StageSettings) -> list[Quota]:
     limits, sizes = settings.joint.learning, graph.sizes
     queries = np.rint(allot(sizes, min(limits.queries, sizes.sum() / FACTS_PER_GAP), 0.5)).astype(int).tolist()
     facts = usable if usable.sum() <= limits.facts else np.minimum(usable, np.ceil(allot(usable, limits.facts, 0.5)))
-    negatives: dict[str, list[tuple[str, str]]] = {name: [] for name in graph.relations["name"].to_pylist()}
-    for head, relation, tail in (graph.folder / NEGATIVES).read_json() if (graph.folder / NEGATIVES).exists() else ():
-        negatives.get(relation, []).append((head, tail))
-    return list(map(Share, queries, facts.astype(int).tolist(), negatives.values()))
+    pairs: dict[str, list[tuple[str, str]]] = {name: [] for name in graph.relations["name"].to_pylist()}
+    if (graph.folder / NEGATIVES).exists():
+        for head, relation, tail in (graph.folder / NEGATIVES).read_json():
+            pairs.get(relation, []).append((head, tail))
+    negatives = list(pairs.values()) if any(pairs.values()) else [None] * len(pairs)
+    return list(map(Quota, queries, facts.astype(int).tolist(), negatives))
 
 
-def survey(view: ModelView, settings: Settings, relation: int, share: Share) -> Findings:
-    scorer, index = view.scorer, view.scorer.index
-    rules = [*functional_rules(index, relation), *link_rules(index, relation, settings.seed)]
-    if own := scorer.models.get(edge_type := asking_edge_type(index.graph, relation)):
-        rules += path_rules(index, edge_type, own, settings.joint.learning.path_rules)
-    return Findings(rules, *relation_examples(scorer, relation, share))
+def _survey(view: ModelView, settings: StageSettings, relation: int, quota: Quota) -> Findings:
+    rules = mine_rules(view.scorer, relation, settings.joint.learning.path_rules)
+    predictions = gap_predictions(view.scorer, relation, quota.queries)
+    return Findings(rules, *predictions, verdict_examples(view.scorer, relation, quota.facts, quota.negatives))
 
 
-def learn_program(view: ModelView, settings: Settings, found: list[Findings], held_share: float) -> Program:
-    from kglib.kgipsl.learning import Learner  # only one task needs the solver
+def _learn_program(view: ModelView, settings: StageSettings, found: list[Findings], held_share: float) -> Program:
+    # Only one task needs the solver and SciPy.
+    from kglib.kgipsl.learning import RuleLearner
+    from kglib.kgipsl.thresholds import fit_thresholds
 
     index, missing_share, sample = view.graph.open(), view.shared.calibration.missing_share, None
-    candidates, priors = Facts.join(part.candidates for part in found), np.concatenate([part.priors for part in found])
+    candidates = Facts.join(part.predictions for part in found)
     if settings.joint.sampling.enabled:
         seeds = np.append(candidates.heads, candidates.tails)
         sample = both_ways(index.graph, sample_around(weights_of(index), seeds, settings.joint.sampling, settings.seed))
-    learner = Learner(
-        new_world=lambda: World(index, candidates, priors, sample),
-        missing_share=missing_share,
-        held_share=held_share,
-        max_rows=settings.joint.max_rows,
-        psl=settings.psl,
-        seed=settings.seed,
-    )
-    rules, gaps = learner.learn([rule for part in found for rule in part.rules])
-    verdicts = Verdicts(*map(np.concatenate, zip(*(part.verdicts for part in found), strict=True)))
-    drawn = verdicts.kinds != GIVEN
-    belief = fit_belief(verdicts.features[drawn], verdicts.kinds[drawn] == TRUE, verdicts.weights[drawn])
-    thresholds = _verdict_thresholds(verdicts, index.relations.names.array.to_pylist())
-    return Program(rules, gaps, thresholds, missing_share, belief.tolist())
-
-
-def _verdict_thresholds(verdicts: Verdicts, names: list[str]) -> Thresholds:
-    """Right and wrong facts weigh the same in all. Drawn negatives stand in only if the user gave none."""
-    true, false = verdicts.kinds == TRUE, verdicts.kinds == (GIVEN if (verdicts.kinds == GIVEN).any() else DRAWN)
-    totals = [max(verdicts.weights[kind].sum(), 1) for kind in (true, false)]
-    weights, used = verdicts.weights * true.sum() / np.where(true, *totals), true | false
-    return fit_thresholds(
-        VERDICTS, verdicts.probabilities[used], true[used], weights[used], verdicts.relations[used], names
-    )
+    store = FactStore(index, candidates, np.concatenate([part.probabilities for part in found]), sample)
+    learner = RuleLearner(store, missing_share, held_share, settings)
+    rules = learner.learn([rule for part in found for rule in part.rules], partial(probabilities_of, view.scorer))
+    columns = zip(*(part.verdicts for part in found), strict=True)
+    relations, true, weights, probabilities = map(np.concatenate, columns)
+    # Right and wrong facts weigh the same in all.
+    weights = weights * true.sum() / np.maximum(np.where(true, weights[true].sum(), weights[~true].sum()), 1)
+    return Program(rules, fit_thresholds(probabilities, true, weights, relations, store.relation_names), missing_share)

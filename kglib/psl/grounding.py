@@ -70,7 +70,7 @@ def ground(
         raise RuleError(_lacking(rules, int(number), int(tally[number, chunks.LACKING]), queries, atoms))
     for number in np.flatnonzero(tally[:, chunks.BROKEN]):
         count = tally[number, chunks.BROKEN]
-        log.warning("The observations alone break the hard rule %s %d time(s).", rules[number].label, count)
+        log.warning("The observations alone break the hard rule %s %d time(s).", rules[number].description, count)
     kept = packed.where("size > 0").select(*chunks.COLUMNS)
     counts, broken = tally[:, chunks.KEPT].tolist(), tally[:, chunks.BROKEN].tolist()
     return Grounding(rules, settings, atoms, queries, kept, counts, broken)
@@ -108,7 +108,7 @@ def _refuse_explosions(joins: list[Join], rules: Sequence[Rule], atoms: Atoms, s
             if row.size > settings.max_ground_rules:
                 size = float(f"{row.size:.2g}")
                 raise LimitError(
-                    f"The rule {rules[row.rule].label} would join about {size:,.0f} rows or more, over the limit of "
+                    f"The rule {rules[row.rule].description} would join about {size:,.0f} rows or more, over "
                     f"{settings.max_ground_rules:,}; narrow its body with a blocking predicate, or allow it with "
                     "the setting psl.max_ground_rules."
                 )
@@ -127,7 +127,8 @@ def _lacking(rules: Sequence[Rule], number: int, count: int, queries: list[Query
     bindings = dict(zip(form.variables, row.bindings, strict=True))
     arguments = (bindings[term.name] if isinstance(term, Variable) else term.text for term in atom.arguments)
     return (
-        f"The rule {rule.label} needs {format_atom(atoms.layouts[atom.predicate].name, arguments)}, which is neither "
+        f"The rule {rule.description} needs {format_atom(atoms.layouts[atom.predicate].name, arguments)}, "
+        "which is neither "
         f"observed nor a target ({count:,} ground rule(s) lack an atom); list it, or set psl.missing_targets to skip "
         "or false."
     )

@@ -178,7 +178,7 @@ def _agree(blocks: DataFrame, solver: tasks.Solver) -> tuple[DataFrame, Report]:
 
 def _check(report: Report, grounding: Grounding, rules: list[Rule]) -> None:
     if report.contradictory_rules:
-        names = " and ".join(rules[number].label for number in report.contradictory_rules)
+        names = " and ".join(rules[number].description for number in report.contradictory_rules)
         atom = report.contradictory_atom
         place = f" around {format_atom(*grounding.atoms.example(f'id = {atom}'))}" if atom >= 0 else ""
         raise RuleError(

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 
+from kglib.kgipsl.accepting import accept
+from kglib.kgipsl.deriving import derive_own
+from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import Facts
-from kglib.kgipsl.grounding import derive_own, ground
-from kglib.kgipsl.inference import accept, infer
+from kglib.kgipsl.grounding import ground
+from kglib.kgipsl.inference import clause_weights, infer, prior_weights
 from kglib.kgipsl.own_rules import own_clauses
-from kglib.kgipsl.reasons import Narrator
-from kglib.kgipsl.world import World
+from kglib.kgipsl.reasons import RuleExplainer, restated
 from kglib.psl.settings import PslSettings
 from tests.graphs import index_of
 
@@ -14,34 +16,38 @@ MAX_ROWS = 10**6
 
 
 class Case:
-    """Stored triples, and candidates with their priors, judged without Spark."""
+    """Stored triples, and candidates with their priors, judged without a model."""
 
     def __init__(self, folder, stored, priors, sample=None):
         self.index = index_of(stored, folder)
         entity, relation = self.index.entities.find, self.index.relations.find
         ids = np.array([(entity(h), relation(r), entity(t)) for h, r, t in priors], np.int64).reshape(-1, 3)
-        self.world = World(self.index, Facts(*ids.T), np.array(list(priors.values()), float), sample)
+        self.store = FactStore(self.index, Facts(*ids.T), np.array(list(priors.values()), float), sample)
 
     def clauses(self, text):
         return own_clauses(text, self.index.relations.names.array.to_pylist())
 
     def named(self, facts):
         names = self.index.entities.names
-        return [(names[h], self.world.relation_name(r), names[t]) for h, r, t in zip(*facts, strict=True)]
+        return [(names[h], self.store.relation_names[r], names[t]) for h, r, t in zip(*facts, strict=True)]
 
-    def judge(self, text="", mined=(), threshold=0.5, derive=True):
-        world, clauses = self.world, [*self.clauses(text), *(rule.clause() for rule in mined)]
+    def judge(self, text="", mined=(), precision=None, derive=True):
+        store, clauses = self.store, [*self.clauses(text), *(rule.clause() for rule in mined)]
         if derive:
-            derive_own(world, clauses, MAX_ROWS, everywhere=True)
-        self.grounding = ground(world, clauses, MAX_ROWS)
-        inferred = infer(world, self.grounding, PslSettings())
-        accepted = accept(self.grounding, inferred.values, inferred.values >= threshold, world.priors)
-        reasons = Narrator(world).reasons(self.grounding, inferred, accepted, np.arange(world.atoms.size))
-        atoms = self.named(world.atoms)
-        self.values = dict(zip(atoms, inferred.values, strict=True))
-        self.accepted = {atom for atom, flag in zip(atoms, accepted.flags, strict=True) if flag}
-        self.reasons = {atoms[atom]: "; ".join(texts) for atom, texts in reasons.items()}
-        self.broken = self.grounding.broken + accepted.broken
+            derive_own(store, clauses, MAX_ROWS, everywhere=True)
+        grounding, everything = ground(store, clauses, MAX_ROWS), np.ones(store.targets.size, bool)
+        inferred = infer(grounding, clause_weights(grounding), store.priors, prior_weights(store.priors), PslSettings())
+        accepted = accept(grounding, inferred.values, store.priors, everything, precision)
+        reasons, facts = (
+            RuleExplainer(store, grounding, inferred).reasons(accepted, everything),
+            self.named(store.targets),
+        )
+        self.values = dict(zip(facts, inferred.values, strict=True))
+        self.accepted = {facts[target] for target in np.flatnonzero(accepted.flags)}
+        self.implied = {facts[target] for target in np.flatnonzero(restated(grounding))}
+        self.items = {facts[target]: items for target, items in reasons.items()}
+        self.reasons = {fact: "; ".join(item["text"] for item in items) for fact, items in self.items.items()}
+        self.broken = grounding.broken + accepted.broken
         return self
 
 

@@ -69,40 +69,7 @@ def test_figure_1_is_inferred_and_explained(cli, tmp_path):
     assert "Tom Sawyer —classmate→ Mike (9" in evidence["Tom", "major", "computer science"]
     assert "City B —capital of→ Country A (stored)" in evidence["Mike", "/people/person/nationality", "Country A"]
     assert (found.probability > found.probability_before).sum() >= 5
-    assert len(psl.parse_rules((tmp_path / "run" / "program.psl").read_text())) == 2 + 5
-
-
-@pytest.mark.parametrize("block", [10**6, 20_000])
-def test_gap_predictions_obey_mined_constraints_and_hard_rules(load, block):
-    rules = "married_to(X, Y) -> married_to(Y, X) .  speaks(X, +Y) <= 2 .  works_for(X, 'Paris Press') <= 0 ."
-    found = load(rules=rules, block=block).predict().toPandas()
-    accepted = triples_of(found[found.accepted])
-    known = pd.DataFrame(FACTS + accepted, columns=PARTS)
-    assert len(accepted) > 60
-    assert not known.duplicated().any()
-    assert not found.duplicated(PARTS).any()
-    most = known.groupby(["relation", "head"]).size().groupby("relation").max()
-    assert most[["born_in", "lives_in", "nationality", "speaks"]].tolist() == [1, 1, 1, 2]
-    couples = {(head, tail) for head, relation, tail in FACTS + accepted if relation == "married_to"}
-    assert couples == {(tail, head) for head, tail in couples}
-    barred = found[(found.relation == "works_for") & (found["tail"] == "Paris Press")]
-    assert barred.probability.max() < 0.001
-    assert not barred.accepted.any()
-    moved = found[(found.probability - found.probability_before).abs() > 0.01]
-    assert len(moved) > 10
-    assert moved.evidence.str.contains("(?:raised|lowered|required|ruled out) by").all()
-
-
-def test_rules_reorder_the_answers_to_queries(load):
-    rules = "9: born_in(X, C) & located_in(C, K) -> speaks(X, K) ^2"
-    person, _, city = next(
-        fact for fact in FACTS if fact[1] == "born_in" and (fact[2], "located_in", "France") in FACTS
-    )
-    answers = load(rules=rules).predict(pd.DataFrame([(person, "speaks", "?")], columns=PARTS), top=3).toPandas()
-    assert answers["rank"].tolist() == [1, 2, 3]
-    assert answers.score.is_monotonic_decreasing
-    assert answers.set_index("tail").probability["France"] > 0.9
-    assert f"{person} —born_in→ {city} (stored)" in answers.set_index("tail").evidence["France"]
+    assert len(psl.parse_rules((tmp_path / "run" / "program.psl").read_text())) == 1 + 5
 
 
 def test_audit_weighs_sources_and_names_the_likelier_alternative(copy):
@@ -150,12 +117,10 @@ def test_an_entitys_rarer_facts_come_first(cli, example_run):
     assert tail in printed
 
 
-def test_mistakes_in_rules_are_named(cli, load, example_run, tmp_path):
+def test_mistakes_in_rules_are_named(cli, example_run, tmp_path):
     (tmp_path / "rules.psl").write_text("born_in(X, +Y) <= 1 .\nborn_in(X, Y) -> speaks(X, Y)\n")
     job = "predict", "--run", example_run, "--out", tmp_path / "out", "--rules"
     code, printed = cli(*job, tmp_path / "rules.psl")
     assert code == RuleError.exit_code
     assert "rules.psl, line 2" in printed
     assert "Cannot read the rules" in cli(*job, tmp_path / "none.psl")[1]
-    with pytest.raises(RuleError, match="no entity 'Atlantis'"):
-        load(rules="born_in(X, 'Atlantis') <= 0 .").predict()

@@ -7,14 +7,15 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 from kglib.kgipsl.belief import Claims, Rivalry, believe, corrupt, fit_belief, single_by_source
+from kglib.kgipsl.clauses import Step
+from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import Facts, edge_positions
-from kglib.kgipsl.learning import Learner
+from kglib.kgipsl.learning import RuleLearner
 from kglib.kgipsl.mining import functional_rules, link_rules
-from kglib.kgipsl.program import MinedRule, Step
-from kglib.kgipsl.thresholds import VERDICTS, fit_thresholds
+from kglib.kgipsl.program import MinedRule
+from kglib.kgipsl.settings import StageSettings
+from kglib.kgipsl.thresholds import fit_thresholds
 from kglib.kgipsl.weights import Weights
-from kglib.kgipsl.world import World
-from kglib.psl.settings import PslSettings
 from kglib.ranking.classification import average_precision, classification_metrics, roc_area
 from tests.graphs import index_of, random_triples
 
@@ -54,18 +55,23 @@ def test_a_rule_is_kept_only_where_held_out_facts_bear_it_out(tmp_path):
     body = Step("born_in", False), Step("in", False)
     rules = [MinedRule("path", Step(name, False), body, 90, 100, 0.9) for name in ("citizen", "visited")]
     rules.append(MinedRule("exclusion", Step("citizen", False), body[:1], 300, 300, weight=4.0))
-    learner = Learner(lambda: World(index, candidates, np.array([*priors.values()])), 0.1, 0.1, 10**6, PslSettings(), 0)
-    learned, _ = learner.learn(rules)
+
+    def learn(known):
+        learner = RuleLearner(FactStore(index, candidates, np.array([*priors.values()])), 0.1, 0.1, StageSettings())
+        return learner.learn(rules, lambda facts: np.where(facts.relations == relation("citizen"), known, 0.0))
+
+    assert [rule.kind for rule in learn(0.9)] == ["exclusion"]  # the path model knows all that the rule does
+    learned = learn(0.0)
     assert [(rule.kind, rule.subject.relation) for rule in learned] == [("path", "citizen"), ("exclusion", "citizen")]
     assert 0.75 < learned[0].strength <= 0.9
-    assert learned[0].weight > 0
+    assert learned[0].weight > 0 == learned[1].weight
 
 
 def test_each_relation_gets_its_own_threshold_unless_it_has_few_examples():
     random = np.random.default_rng(0)
     relations, true = np.repeat([0, 1, 2], [3000, 1000, 1]), np.arange(4001) % 2 == 1
     logs = np.array([-4.0, -9.0, -9.0])[relations] + np.where(true, 1, -1) + random.normal(0, 0.7, len(true))
-    thresholds = fit_thresholds(VERDICTS, np.exp(logs), true, np.ones(len(true)), relations, "abc")
+    thresholds = fit_thresholds(np.exp(logs), true, np.ones(len(true)), relations, "abc")
     assert np.log([thresholds.of(name) for name in "abcd"]) == pytest.approx([-4, -9, -4, -4], abs=0.3)
 
 
