@@ -33,6 +33,7 @@ from pyspark.sql import functions as F
 
 from kglib import Model
 from kglib.errors import OutputError
+from kglib.io.outputs import result_files
 from kglib.nightly.job import nightly
 
 DESCRIPTION = "Predictions of kglib, replaced every night"
@@ -54,7 +55,7 @@ print(json.dumps(summary, indent=2))
 
 live = Model.load(spark, store).run.folder
 columns = ["head", "relation", "tail", "probability", "score", "evidence", F.lit(live.name).alias("run")]
-predictions = spark.read.parquet((live / "predictions").pattern).select(columns)
+predictions = spark.read.parquet(*(file.pattern for file in result_files(live / "predictions"))).select(columns)
 if not spark.catalog.tableExists(table):
     spark.catalog.createTable(table, schema=predictions.schema, description=DESCRIPTION)
 predictions.write.insertInto(table, overwrite=True)

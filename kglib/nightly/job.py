@@ -15,13 +15,14 @@ from kglib.api import Place
 from kglib.errors import BusyError, GateError, OutputError, RunError
 from kglib.failures import describe_failure
 from kglib.io.locations import locate
+from kglib.io.outputs import result_files
 from kglib.io.readers.sources import TABLE, Source
 from kglib.nightly.night import Night
 from kglib.nightly.request import Published, Request, fingerprints_of, open_published
 from kglib.settings import load_settings
-from kglib.spark.progress import recording_stages, stage
+from kglib.spark.progress import log, recording_stages, stage
 from kglib.spark.session import check_session
-from kglib.store.nightly_store import FORMAT, SUMMARY, Store
+from kglib.store.nightly_store import FORMAT, PREDICTIONS, SUMMARY, Store
 
 __all__ = ["nightly", "rollback"]
 
@@ -89,13 +90,16 @@ def _same_run(store: Store, live: Published, request: Request, fingerprint: str)
     """The run made of these very inputs: the live one, or one that a rollback withdrew and that must not come back."""
     if request.retrain:
         return None
-    withdrawn = [] if request.force else [name for name in store.published() if name > live.name]
-    for name in [live.name, *withdrawn]:
+    if live.summary["fingerprints"]["run"] == fingerprint:
         try:
-            same = store.summary_of(name)["fingerprints"]["run"] == fingerprint
-        except RunError:  # withdrawn because it was damaged
-            continue
-        if same:
+            result_files(live.run.folder / PREDICTIONS)
+        except OutputError as error:
+            log.warning("%s The predictions are made again, in a new run.", error)
+            return None
+        return live.name
+    withdrawn = [] if request.force else [name for name in store.published() if name > live.name]
+    for name in filter(store.is_finished, withdrawn):
+        if store.summary_of(name)["fingerprints"]["run"] == fingerprint:
             return name
     return None
 

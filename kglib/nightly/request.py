@@ -42,8 +42,7 @@ class Published:
 def open_published(store: Store, name: str) -> Published:
     """A `RunError` names any missing or damaged file of its graph or model."""
     summary, run = store.summary_of(name), Run.open(store.run_folder(name))
-    run.checked_part("graph")
-    run.checked_part("model")
+    _ = run.graph, run.model  # opening checks them
     return Published(name, run, summary)
 
 

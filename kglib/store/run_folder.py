@@ -69,7 +69,7 @@ class RunFolder:
     @contextmanager
     def claim(cls, folder: Location) -> Iterator[Self]:
         """Lock an earlier run, or a new one in an empty folder. A failure leaves the folder's content as it was."""
-        existed = folder.exists()
+        existed, run = folder.exists(), None
         _check_changeable(folder, _manifest_or_blank(folder))  # before the lock, which writes to the folder
         try:
             with sole_writer(folder / RUN_LOCKS, LEASE_SECONDS) as guard:
@@ -85,7 +85,7 @@ class RunFolder:
                         guard()
                         (folder / MANIFEST).delete()
         finally:
-            if not (folder / MANIFEST).exists():
+            if run and run.manifest["graph"] is None:
                 remove_if_free(folder / RUN_LOCKS)
                 if not existed and not folder.children():
                     folder.delete()

@@ -10,7 +10,16 @@ import pytest
 from kglib.io.locations import LocalLocation
 from kglib.nightly.job import nightly
 from kglib.store.nightly_store import Store
-from tests.nightly.nights import QUICK, QUICK_OPTIONS, assert_same_results, assert_whole, contents, live, summary_of
+from tests.nightly.nights import (
+    QUICK,
+    QUICK_OPTIONS,
+    assert_same_results,
+    assert_whole,
+    contents,
+    live,
+    summary_of,
+    table,
+)
 
 STAGES = ["graph", "model", "gate", "rejects", "predictions", "changes", "report"]
 
@@ -103,6 +112,14 @@ def test_a_damaged_live_run_is_named_and_can_be_rolled_back_but_not_restored(cli
     assert cli("rollback", "--store", store)[0] == 0
     code, printed = cli("rollback", "--store", store, "--to", live(tuesday).name)
     assert code == 7 and str(lost) in printed and live(store).name == live(monday).name
+
+
+def test_lost_predictions_are_made_again_without_a_comparison(spark, dumps, monday, store, caplog):
+    lost = next(live(store).glob("predictions/part-*"))
+    lost.unlink()
+    summary = nightly(spark, dumps / "monday.tsv", store, settings=QUICK)
+    assert (summary["status"], summary["changes"]) == ("published", None) and f"{lost} is missing" in caplog.text
+    assert table(live(store)).equals(table(live(monday)))
 
 
 def test_too_many_bad_lines_end_the_night_and_are_listed(cli, dumps, monday, store, tmp_path):

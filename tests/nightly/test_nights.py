@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from kglib import Completer, Model
-from kglib.errors import GateError, OutputError
+from kglib.errors import GateError, OutputError, RunError
 from kglib.example import world
 from kglib.io.locations import HadoopLocation, LocalLocation
 from kglib.io.readers.settings import InputSettings
@@ -139,6 +139,11 @@ def test_rejected_facts_stay_away_when_the_list_is_left_out(spark, dumps, monday
     assert summary["rejects"] == {"unmatched": 2, "unknown_names": 1, "example": ["Nobody", "speaks", "French"]}
     assert "1 rejects name an entity or a relation that the graph lacks" in caplog.text
     assert "read" not in summary["seconds"] and (live(store) / "quarantine.jsonl").exists()
+
+    damaged = shutil.copytree(store, tmp_path / "damaged")
+    next(live(damaged).glob("rejects/part-*")).unlink()
+    with pytest.raises(RunError, match=r"rejects/part-.* is missing.*--rejects"):
+        nightly(spark, dumps / "monday.tsv", damaged, settings=QUICK | {"predict.top": 3})
 
     # Through Hadoop's interface, as on an object store: a lease, and no atomic rename.
     summary = nightly(
