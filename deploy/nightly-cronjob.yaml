@@ -13,6 +13,10 @@ rules:
   - apiGroups: [""]
     resources: [pods, services, configmaps, persistentvolumeclaims]
     verbs: [create, get, list, watch, patch, update, delete, deletecollection]
+  # From Spark 4.2, a submission in cluster mode also shields its executors with a policy.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: [create, get, patch, update, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -74,7 +78,8 @@ spec:
                 - --dump=/data/dump
                 - --store=/data/store
               resources:
-                requests: {cpu: "2", memory: 6Gi}
+                # The disk holds the files that are shipped to the executors. Theirs is in conf/kubernetes-pod.yaml.
+                requests: {cpu: "2", memory: 6Gi, ephemeral-storage: 10Gi}
                 limits: {memory: 6Gi}
               volumeMounts:
                 - {name: data, mountPath: /data}

@@ -27,7 +27,10 @@ public class MiniHadoop {
     }
     conf.set("yarn.nodemanager.env-whitelist", "JAVA_HOME,KGLIB_CACHE,SPARK_LOCAL_IP");
     conf.set("yarn.nodemanager.disk-health-checker.enable", "false");
-    conf.set("yarn.minicluster.yarn.nodemanager.resource.memory-mb", "8192");
+    conf.set("yarn.minicluster.yarn.nodemanager.resource.memory-mb", "16384");
+    conf.set("yarn.scheduler.maximum-allocation-mb", "16384");
+    // Without this the mini cluster turns off the checks of physical and virtual memory, which are on by default.
+    conf.set("yarn.minicluster.control-resource-monitoring", "true");
     conf.set("yarn.scheduler.minimum-allocation-mb", "256");
     conf.set("yarn.scheduler.capacity.root.queues", "default");
     conf.set("yarn.scheduler.capacity.root.default.capacity", "100");

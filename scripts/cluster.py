@@ -20,7 +20,8 @@ import click
 from kglib.cache import cache_folder
 from kglib.cli import main
 from kglib.errors import OutputError, SetupError
-from kglib.spark.jars import check_java, fetch_jar, find_java, spark_home
+from kglib.spark.jars import fetch_jar
+from kglib.spark.java import check_java, find_java, spark_home
 from kglib.spark.jvm import QUIET_LOG
 
 START_SECONDS = 300
@@ -29,12 +30,12 @@ LOG_SETTINGS = f"{QUIET_LOG} -Dkglib.log=info"
 # What a site's spark-defaults.conf would hold: here, sizes for two cores.
 SITE_DEFAULTS = {
     "spark.driver.memory": "1g",
-    "spark.driver.memoryOverhead": "512m",
+    "spark.driver.memoryOverhead": "2g",
     "spark.driver.defaultJavaOptions": QUICK_JVM,
     "spark.executor.instances": "2",
     "spark.executor.cores": "1",
     "spark.executor.memory": "1g",
-    "spark.executor.memoryOverhead": "1g",
+    "spark.executor.memoryOverhead": "2g",
     "spark.executor.defaultJavaOptions": QUICK_JVM,
     "spark.sql.shuffle.partitions": "4",
     "spark.ui.enabled": "false",
@@ -81,6 +82,7 @@ def start_server(servers: ExitStack, folder: Path, name: str, command: Sequence[
     environment = os.environ | {
         "JAVA_HOME": str(find_java().resolve().parents[1]),
         "KGLIB_CACHE": str(cache_folder()),  # containers then find the kernels compiled
+        "SPARK_LOCAL_DIRS": str(folder / "local"),
         "SPARK_LOCAL_IP": "127.0.0.1",
         "SPARK_DAEMON_JAVA_OPTS": f"{QUICK_JVM} {LOG_SETTINGS} -Dspark.master.rest.enabled=false",
     }

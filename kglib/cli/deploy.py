@@ -17,7 +17,7 @@ from kglib.failures import describe_failure
 def doctor(triples: str | None, facts: int | None, out: str, conf: str | None, overrides: dict[str, str]) -> None:
     """Check Java, jars, executors, disk and write access before a long job."""
     from kglib.deploy.probe import probe
-    from kglib.deploy.sizing import describe
+    from kglib.deploy.sizing import describe, estimate
     from kglib.io.locations import locate
     from kglib.settings import load_settings
 
@@ -44,10 +44,11 @@ def doctor(triples: str | None, facts: int | None, out: str, conf: str | None, o
         report("storage", lambda: checks.check_storage(spark, locate(out, spark)))
         if triples:
             facts = checks.count_facts(spark, triples, settings, locate(out, spark))
-        needs = checks.estimate_for(spark, facts, hosts) if facts else None
-        report("room", lambda: checks.check_room(hosts, needs))
+        cluster = checks.describe_cluster(spark, hosts)
+        needs = estimate(facts, cluster) if facts else None
+        report("room", lambda: checks.check_room(hosts, needs, checks.overhead_limit(spark)))
         if needs:
-            click.echo(f"\nA rough estimate for {facts:,} facts on {spark.sparkContext.defaultParallelism} cores:")
+            click.echo(f"\nA rough estimate for {facts:,} facts on {cluster.cores} cores:")
             for subject, text in describe(needs).items():
                 click.echo(f"  {subject:<7} {text}")
     if exit_codes:
@@ -59,8 +60,9 @@ def doctor(triples: str | None, facts: int | None, out: str, conf: str | None, o
 @click.option("--python", metavar="PATH", help="The nodes' Python of this minor version, if it is not on their PATH.")
 def pack(out: Path, python: str | None) -> None:
     """Pack kglib and its dependencies for a cluster's nodes."""
-    from kglib.deploy.sizing import size
-    from kglib.spark.pack import pack_environment
+    from kglib.deploy.sizing import format_bytes
+    from kglib.spark.environment import pack_environment
 
     pack_environment(out, python)
-    click.echo(f"Wrote {size(out.stat().st_size)}. Give spark-submit.sh the option --archives '{out}#environment'.")
+    size = format_bytes(out.stat().st_size)
+    click.echo(f"Wrote {size}. Give spark-submit.sh the option --archives '{out}#environment'.")

@@ -10,7 +10,7 @@ from kglib.cli import jobs, main
 from kglib.spark.options import SubmitOptions
 
 
-def split(arguments: list[str]) -> tuple[list[str], list[str]]:
+def split_arguments(arguments: list[str]) -> tuple[list[str], list[str]]:
     """Spark's options, and the job with its own. A `--` that follows the job's name belongs to the job."""
     if arguments and arguments[0].startswith("-") and "--" in arguments:
         cut = arguments.index("--")
@@ -22,7 +22,8 @@ def split(arguments: list[str]) -> tuple[list[str], list[str]]:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 @click.pass_context
 def launch(context: click.Context, arguments: tuple[str, ...]) -> None:
-    spark_arguments, job = split(list(arguments))
+    """Run the job with this process as its driver, or submit it in cluster mode."""
+    spark_arguments, job = split_arguments(list(arguments))
     options = SubmitOptions.parse(spark_arguments)
     if not spark_arguments and job and job[0].startswith("--") and job[0] not in ("--help", "--version"):
         raise click.UsageError("Put `--` between Spark's options and the job, as in `--master yarn -- run`.")
@@ -33,7 +34,7 @@ def launch(context: click.Context, arguments: tuple[str, ...]) -> None:
         main(job)
     # --help and a misspelt option are answered here, not in a container's log.
     jobs.commands[job[0]].make_context(job[0], job[1:], parent=context)
-    from kglib.spark.cluster import submit
+    from kglib.spark.cluster_mode import submit
 
     submit(options, job)
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from pyspark.sql import SparkSession
 
 from kglib.cache import cache_folder
-from kglib.spark.jars import check_java, find_java, spark_home
+from kglib.spark.java import check_java, find_java, spark_home
 
 LEAST_JAVA = 17
 ARCHIVES_KEPT = 4  # about 200 MB for each environment that shares the cache

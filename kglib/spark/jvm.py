@@ -17,7 +17,7 @@ from pyspark.java_gateway import launch_gateway
 
 from kglib.errors import SetupError
 from kglib.spark import class_archive
-from kglib.spark.jars import spark_home
+from kglib.spark.java import spark_home
 from kglib.spark.options import SubmitOptions
 
 LOG_SETTINGS = Path(__file__).absolute().parents[1] / "spark" / "log4j2.properties"  # relative on YARN's executors

@@ -23,10 +23,12 @@ FLAGS = {
 
 
 def read_properties(path: Path) -> dict[str, str]:
+    """The keys and values of a file such as spark-defaults.conf."""
     return dict(PROPERTY.findall(path.read_text(encoding="utf-8")))
 
 
 def profile(name: str) -> dict[str, str]:
+    """The properties of one of kglib's profiles, which conf/ shows."""
     return read_properties(PROFILES / f"{name}.conf")
 
 
@@ -43,6 +45,7 @@ class SubmitOptions:
 
     @classmethod
     def parse(cls, arguments: Sequence[str]) -> "SubmitOptions":
+        """Read a command line, and the properties file that Spark will read with it."""
         parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, exit_on_error=False)
         parser.add_argument("--conf", "-c", action="append", default=[])
         parser.add_argument("--properties-file", type=Path)
@@ -68,6 +71,7 @@ class SubmitOptions:
         )
 
     def get(self, key: str, fallback: str = "") -> str:
+        """The value that Spark will use."""
         return self.conf.get(key, self.defaults.get(key, fallback))
 
     @property
@@ -77,14 +81,16 @@ class SubmitOptions:
 
     @property
     def is_local(self) -> bool:
+        """Whether the driver and the executors all run on this machine."""
         return self.manager in ("local", "local-cluster")
 
     @property
     def in_cluster_mode(self) -> bool:
+        """Whether the driver runs on the cluster."""
         source = self.conf if self.is_local else self.defaults | self.conf
         return source.get("spark.submit.deployMode") == "cluster"
 
-    def suggest(self, properties: Mapping[str, str]) -> None:
+    def set_defaults(self, properties: Mapping[str, str]) -> None:
         """Set the properties that the user has not."""
         self.conf = {key: value for key, value in properties.items() if key not in self.defaults} | self.conf
 
@@ -93,6 +99,7 @@ class SubmitOptions:
         self.conf[key] = ",".join(filter(None, [self.get(key), *entries]))
 
     def arguments(self) -> list[str]:
+        """The options as spark-submit takes them."""
         flags = [f"{flag}={self.conf[key]}" for flag, key in FLAGS.items() if key in self.conf]
         properties = [f"--conf={key}={value}" for key, value in self.conf.items() if key not in FLAGS.values()]
         return [*flags, *properties, *self.others]

@@ -2,16 +2,19 @@
 
 import os
 import shlex
+import signal
+import threading
 from collections.abc import Mapping
 
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from kglib.errors import SetupError
-from kglib.spark.jars import check_java, graphframes_coordinates
+from kglib.spark.defaults import add_defaults
+from kglib.spark.jars import graphframes_coordinates
+from kglib.spark.java import check_java
 from kglib.spark.jvm import start_jvm
 from kglib.spark.options import SubmitOptions, profile
-from kglib.spark.plan import complete
 
 GRAPHFRAMES_CLASS = "org.graphframes.GraphFramePythonAPI"
 
@@ -23,17 +26,32 @@ def start_session(name: str, overrides: Mapping[str, str] | None = None) -> Spar
         arguments = shlex.split(os.environ.get("PYSPARK_SUBMIT_ARGS", ""))
         options = SubmitOptions.parse([word for word in arguments if word != "pyspark-shell"])
         options.conf.update(overrides or {})
-        complete(options, name)
+        add_defaults(options, name)
         if python := options.get("spark.pyspark.python"):
             os.environ["PYSPARK_PYTHON"] = python  # a driver that starts its own JVM reads only the variable
         SparkContext(gateway=start_jvm(options, name))
     spark = SparkSession.builder.getOrCreate()
+    if threading.current_thread() is threading.main_thread():
+        _cancel_jobs_on_interrupt(spark.sparkContext)
     # A plain `spark-submit jobs/JOB.py` has seen no profile.
     given = dict(spark.sparkContext.getConf().getAll())
     for key, value in profile("common").items():
         if key.startswith("spark.sql.") and key not in given:
             spark.conf.set(key, value)
     return spark
+
+
+def _cancel_jobs_on_interrupt(context: SparkContext) -> None:
+    """PySpark's own handler calls the JVM over the very connection that Ctrl-C interrupted, and breaks it."""
+
+    def interrupt(*_: object) -> None:
+        if context._jsc is not None:  # not stopped yet
+            cancelling = threading.Thread(target=context.cancelAllJobs, daemon=True)  # a thread has its own connection
+            cancelling.start()
+            cancelling.join(timeout=5)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, interrupt)
 
 
 def check_session(spark: SparkSession) -> None:

@@ -1,9 +1,11 @@
 """Runs kglib as a user does, in processes of its own, and compares what they predict."""
 
+import json
 import os
 import shlex
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -33,6 +35,27 @@ def succeed(*command, folder=None, variables=None):
     code, printed = call(*command, folder=folder, variables=variables)
     assert code == 0, printed
     return printed
+
+
+def call_program(cluster, spark_options, *program):
+    """The exit code of one of programs.py in client mode, and what it printed."""
+    arguments = shlex.join(["--master", cluster["MASTER"], *spark_options, "pyspark-shell"])
+    variables = cluster | {"PYSPARK_SUBMIT_ARGS": arguments}
+    return call(sys.executable, "-m", "tests.deploy.programs", *program, folder=ROOT, variables=variables)
+
+
+def program_result(cluster, spark_options, *program):
+    code, printed = call_program(cluster, spark_options, *program)
+    assert code == 0, printed
+    return json.loads(next(line for line in printed.splitlines() if line.startswith(("{", "["))))
+
+
+def disappears(path, seconds=60):
+    """A cluster cleans up some time after an application has ended."""
+    deadline = time.monotonic() + seconds
+    while Path(path).exists() and time.monotonic() < deadline:
+        time.sleep(0.5)
+    return not Path(path).exists()
 
 
 @contextmanager

@@ -8,10 +8,10 @@ from kglib.deploy import doctor, sizing
 from kglib.deploy.probe import Host
 from kglib.errors import OutputError, SetupError
 from kglib.io.locations import locate
-from kglib.spark import jars
 from kglib.spark.session import check_session
 
-HOST = Host("node-1", memory=16 * sizing.GIB, free_disk=20 * sizing.GIB, versions={"numba": "0.62.1"}, broken={})
+HOST = Host("node-1", memory=16 * sizing.GIB, free_disk=20 * sizing.GIB, versions={"numba": "0.62.1"}, import_errors={})
+CLUSTER = sizing.Cluster(cores=8, cores_per_executor=4, hosts=2)
 
 
 def test_doctor_checks_estimates_and_leaves_nothing(cli, tmp_path):
@@ -42,7 +42,8 @@ def test_workers_use_one_thread_and_are_reused(spark):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"broken": {"lightgbm": "libgomp.so.1"}}, "node-1 cannot import lightgbm"),
+        ({"import_errors": {"isal": "No module named 'isal'"}}, "node-1 cannot import isal .*kglib pack"),
+        ({"import_errors": {"lightgbm": "libgomp.so.1: cannot open shared object file"}}, "node-1 .* install libgomp1"),
         ({"versions": {"numba": "0.60.0"}}, "node-1 has numba 0.60.0 but the driver has 0.62.1"),
     ],
 )
@@ -53,12 +54,22 @@ def test_an_executors_packages_must_match_the_drivers(change, words):
 
 
 def test_a_graph_too_large_for_a_host_is_refused():
-    small, large = (sizing.estimate(facts, cores=8, cores_per_executor=4, hosts=2) for facts in (10**5, 10**10))
+    small, large = (sizing.estimate(facts, CLUSTER) for facts in (10**5, 10**10))
     assert "free disk" in doctor.check_room([HOST], small)
     with pytest.raises(SetupError, match="of free disk but needs"):
         doctor.check_room([HOST], large)
     with pytest.raises(SetupError, match="of memory but needs"):
         doctor.check_room([replace(HOST, free_disk=large.host_disk)], large)
+
+
+def test_a_container_that_yarn_would_stop_is_refused_with_options_that_suffice():
+    once = sizing.estimate(20_000_000, CLUSTER)
+    on_yarn = sizing.estimate(20_000_000, replace(CLUSTER, sums_process_memory=True))
+    assert on_yarn.executor_overhead > 4 * on_yarn.index and on_yarn.host_memory == once.host_memory
+    assert "free disk" in doctor.check_room([HOST], once, overhead_limit=5 * sizing.GIB)
+    with pytest.raises(SetupError, match="memoryOverhead=11g"):
+        doctor.check_room([HOST], on_yarn, overhead_limit=10 * sizing.GIB)
+    assert "free disk" in doctor.check_room([HOST], on_yarn, overhead_limit=11 * sizing.GIB)
 
 
 def test_a_session_without_graphframes_is_refused(spark):
@@ -82,16 +93,3 @@ def test_spark_connect_is_refused():
 
     with pytest.raises(SetupError, match="dedicated cluster"):
         check_session(ConnectSession())
-
-
-def test_an_old_java_and_another_spark_are_named(monkeypatch, tmp_path):
-    java = tmp_path / "bin" / "java"
-    java.parent.mkdir()
-    java.write_text("#!/bin/sh\necho 'java version \"1.7.0_80\"' >&2\n")
-    java.chmod(0o755)
-    for name in ("JAVA_HOME", "SPARK_HOME"):
-        monkeypatch.setenv(name, str(tmp_path))
-    with pytest.raises(SetupError, match="is Java 7; install Java 17"):
-        jars.check_java()
-    with pytest.raises(SetupError, match="unset SPARK_HOME"):
-        jars.spark_home()

@@ -8,8 +8,8 @@ import yaml
 from databricks.bundles.jobs import Job
 from kubernetes_validate.utils import ValidationError, latest_version, validate
 
-from kglib.deploy.submit import split
-from kglib.spark.cluster import DRIVER_IN_IMAGE
+from kglib.deploy.submit import split_arguments
+from kglib.spark.cluster_mode import DRIVER_IN_IMAGE
 from kglib.spark.options import SubmitOptions, profile, read_properties
 from tests.deploy.harness import ROOT
 
@@ -36,7 +36,7 @@ def test_manifests_fit_the_kubernetes_schema(manifests):
 def test_the_cronjob_agrees_with_the_launcher_and_the_image(manifests):
     pod = manifests["CronJob"]["spec"]["jobTemplate"]["spec"]["template"]["spec"]
     (driver,) = pod["containers"]
-    spark_arguments, job = split(driver["args"])
+    spark_arguments, job = split_arguments(driver["args"])
     options = SubmitOptions.parse(spark_arguments)
     assert (options.manager, options.others, job[0]) == ("k8s", [], "nightly")
     assert set(re.findall(r"\$\((\w+)\)", " ".join(driver["args"]))) == {entry["name"] for entry in driver["env"]}

@@ -6,8 +6,10 @@ from kglib.io.locations import LocalLocation
 from tests.deploy.harness import (
     SUBMIT,
     assert_same_predictions,
+    disappears,
     live_run,
     nightly_arguments,
+    program_result,
     run_arguments,
     running_cluster,
     succeed,
@@ -22,9 +24,14 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def submit(folder):
-    with running_cluster("standalone", folder / "cluster") as cluster:
-        yield lambda *job: succeed(*SUBMIT, "--master", cluster["MASTER"], "--", *job, folder=folder, variables=cluster)
+def cluster(folder):
+    with running_cluster("standalone", folder / "cluster") as variables:
+        yield variables
+
+
+@pytest.fixture(scope="module")
+def submit(cluster, folder):
+    return lambda *job: succeed(*SUBMIT, "--master", cluster["MASTER"], "--", *job, folder=folder, variables=cluster)
 
 
 def test_doctor_passes_on_both_workers(submit, folder):
@@ -37,6 +44,15 @@ def test_doctor_passes_on_both_workers(submit, folder):
 def test_run_predicts_as_in_local_mode(spark, submit, example_files, local_run, tmp_path):
     submit(*run_arguments(example_files, tmp_path / "run"))
     assert_same_predictions(spark, LocalLocation(tmp_path / "run"), local_run)
+
+
+def test_executors_replaced_after_a_second_fit_work_and_leave_no_index(cluster, folder, tmp_path):
+    result = program_result(cluster, [], "fit-twice", tmp_path / "run")
+    assert result["own_sum"] == 45 and result["after"] == result["before"] > 0
+    assert len(result["folders"]) == 2  # one for each worker
+    for path, entries in result["folders"].items():
+        assert path.startswith(f"{folder}/cluster/local/") and entries and disappears(path)
+    assert not list(folder.glob("cluster/worker-*/*/*/graph-*"))
 
 
 def test_nightly_predicts_as_in_local_mode(spark, submit, example_files, local_nightly, tmp_path):

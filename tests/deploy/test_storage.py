@@ -2,11 +2,14 @@
 
 import itertools
 import json
+from pathlib import Path
+from urllib.parse import unquote, urlparse
 
 import pytest
 
 from kglib.io.copying import copy_files, join_files
 from kglib.io.locations import HadoopLocation, LocalLocation, VolumeLocation, locate
+from kglib.spark.files import Files, unpacking_folder
 
 KINDS = ["local", "volume", "hadoop"]
 
@@ -54,6 +57,30 @@ def test_copies_between_any_two_kinds_of_place(source_kind, target_kind, spark, 
     assert {name: (tmp_path / "to 03:00" / name).read_bytes() for name in contents} == contents
     join_files([source / name for name in contents], target / "all", header=b"header\n")
     assert (target / "all").read_bytes() == b"header\n" + b"".join(contents.values())
+
+
+def test_a_shipped_file_outlives_its_folder(spark, tmp_path):
+    shipped = []
+    for name in ("first", "second"):
+        folder = HadoopLocation(spark, str(tmp_path / name))
+        (folder / "same name").write_bytes(name.encode())
+        shipped.append(Files.of(folder, spark))
+        folder.delete()
+    tasks = spark.sparkContext.parallelize(shipped, 1)
+    assert tasks.map(lambda files: Path(files.paths[0]).read_text()).collect() == ["first", "second"]
+    assert all(Path(unquote(urlparse(uri).path)).exists() for uri in spark.sparkContext.listFiles)
+
+
+@pytest.mark.parametrize(
+    ("variable", "expected"),
+    [("CONTAINER_ID", "/disk1/app"), ("SPARK_EXECUTOR_DIRS", "/disk1/app"), ("OTHER", "/disk1/app/blockmgr-b")],
+)
+def test_executors_share_a_folder_only_where_it_is_the_applications(variable, expected, monkeypatch):
+    monkeypatch.setattr("pyspark.TaskContext.get", object)
+    monkeypatch.setattr(
+        "os.environ", {"SPARK_LOCAL_DIRS": "/disk2/app/blockmgr-a,/disk1/app/blockmgr-b", variable: "x"}
+    )
+    assert unpacking_folder().parent == Path(expected)
 
 
 class Killed(BaseException):

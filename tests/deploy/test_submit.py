@@ -5,12 +5,12 @@ import tarfile
 
 import pytest
 
-from kglib.deploy.submit import split
+from kglib.deploy.submit import split_arguments
 from kglib.errors import OutputError, SettingsError, SetupError
-from kglib.spark import pack
-from kglib.spark.cluster import RemoteError, conclude, follow, submit_command
+from kglib.spark import environment
+from kglib.spark.cluster_mode import RemoteError, read_outcome, report_outcome, submit_command
+from kglib.spark.defaults import add_defaults
 from kglib.spark.options import SubmitOptions
-from kglib.spark.plan import complete
 from tests.deploy.harness import SUBMIT, call, succeed
 
 
@@ -25,7 +25,7 @@ def own_jar(monkeypatch, tmp_path):
 
 def completed(*arguments):
     options = SubmitOptions.parse(arguments)
-    complete(options, "run")
+    add_defaults(options, "run")
     return options
 
 
@@ -40,7 +40,7 @@ def completed(*arguments):
     ],
 )
 def test_spark_options_end_at_the_first_double_dash(line, spark, job):
-    assert split(line.split()) == (spark.split(), job.split())
+    assert split_arguments(line.split()) == (spark.split(), job.split())
 
 
 def test_the_users_options_win_and_their_jars_are_kept(own_jar, tmp_path):
@@ -94,10 +94,10 @@ def pod_log(phase, state):
 
 def test_a_failed_pod_fails_the_command_although_spark_submit_succeeds():
     options = SubmitOptions.parse(["--master=k8s://127.0.0.1:1"])
-    conclude(follow(pod_log("Succeeded", "exit code: 0")), 0, options)
+    report_outcome(read_outcome(pod_log("Succeeded", "exit code: 0")), 0, options)
     for log, exit_code in [(pod_log("Failed", "exit code: 4"), 4), (pod_log("Running", "container state: running"), 1)]:
         with pytest.raises(RemoteError, match="kubectl logs -n default kglib-run-1-driver") as failure:
-            conclude(follow(log), 0, options)
+            report_outcome(read_outcome(log), 0, options)
         assert failure.value.exit_code == exit_code
 
 
@@ -116,14 +116,15 @@ def test_without_java_help_works_and_a_job_says_so(arguments, expected_code, wor
 
 
 def test_a_packed_environment_runs_from_wherever_it_is_unpacked(monkeypatch, tmp_path):
-    needed = {package.name.lower(): package for package in pack.dependencies()}
-    assert "llvmlite" in needed and not {"pyspark", "pytest"} & set(needed)
-    monkeypatch.setattr(pack, "dependencies", lambda: [needed["click"]])  # the slow tests pack them all
-    pack.pack_environment(tmp_path / "environment.tar.gz")
+    assert "numba" in " ".join(environment._requirements()) and "pytest" not in " ".join(environment._requirements())
+    monkeypatch.setattr(environment, "_requirements", lambda: ["jinja2", "pyspark"])  # the slow tests pack them all
+    monkeypatch.delenv("PYTHONPATH", raising=False)
+    environment.pack_environment(tmp_path / "environment.tar.gz")
     with tarfile.open(tmp_path / "environment.tar.gz") as archive:
         archive.extractall(tmp_path / "a b", filter="data")
-    script = "import click, kglib, sys; print(click.__file__, kglib.__file__, sys.version)"
+    script = "import markupsafe, kglib, sys; print(markupsafe.__file__, kglib.__file__, sys.version)"
     printed = succeed("./a b/bin/python", "-c", script, folder=tmp_path)
     assert printed.count(f"{tmp_path}/a b/packages/") == 2 and sys.version in printed
+    assert list(tmp_path.glob("a b/packages/jinja2/__pycache__/*.pyc")) and not list(tmp_path.glob("a b/*/pyspark"))
     with pytest.raises(OutputError, match="exists"):
-        pack.pack_environment(tmp_path / "environment.tar.gz")
+        environment.pack_environment(tmp_path / "environment.tar.gz")

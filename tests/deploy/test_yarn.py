@@ -1,19 +1,23 @@
-"""Real YARN and HDFS, in cluster mode, with the packed environment."""
+"""Real YARN, with its memory checks on, and HDFS, with the packed environment."""
 
 import re
 
 import pytest
 
-from kglib.errors import OutputError
+from kglib.deploy import sizing
+from kglib.errors import OutputError, SetupError
+from kglib.io.copying import join_files
 from kglib.io.locations import HadoopLocation, locate
 from kglib.io.outputs import replacing
-from kglib.io.readers.files import hadoop_path
 from tests.deploy.harness import (
     SUBMIT,
     assert_same_predictions,
     call,
+    call_program,
+    disappears,
     live_run,
     nightly_arguments,
+    program_result,
     run_arguments,
     running_cluster,
     succeed,
@@ -21,6 +25,7 @@ from tests.deploy.harness import (
 
 pytestmark = pytest.mark.slow
 ODD_NAME = "a b#1 100% [x]é"
+ONE_EXECUTOR = ["--num-executors", "1", "--executor-cores", "2"]
 
 
 @pytest.fixture(scope="module")
@@ -40,15 +45,19 @@ def hdfs(spark, cluster):
 
 
 @pytest.fixture(scope="module")
-def submit(spark, cluster, hdfs, folder):
-    """Returns the exit code, and what the client and then the driver printed."""
+def environment(hdfs, folder):
+    """The options that name a packed environment on HDFS, from where a node unpacks it once for all applications."""
     succeed(*SUBMIT, "pack", "--out", "environment.tar.gz", folder=folder)
-    archive = hdfs / "environment.tar.gz"  # from there a node unpacks it once for all applications
-    files, target = hadoop_path(spark, archive.uri)
-    files.copyFromLocalFile(hadoop_path(spark, f"file://{folder}/environment.tar.gz")[1], target)
-    options = ["--master", "yarn", "--deploy-mode", "cluster", "--archives", f"{archive}#environment"]
+    join_files([locate(folder / "environment.tar.gz")], hdfs / "environment.tar.gz")
+    return ["--archives", f"{hdfs / 'environment.tar.gz'}#environment"]
 
-    def run(*job):
+
+@pytest.fixture(scope="module")
+def submit(cluster, environment, folder):
+    """Runs a job in cluster mode. Returns the exit code, and what the client and then the driver printed."""
+
+    def run(*job, options=()):
+        options = ["--master", "yarn", "--deploy-mode", "cluster", *environment, *options]
         code, printed = call(*SUBMIT, *options, "--", *job, folder=folder, variables=cluster)
         application = re.search(r"application_\d+_\d+", printed)
         assert application, printed
@@ -104,10 +113,35 @@ def test_the_client_ends_with_the_drivers_exit_code(submit):
     assert "\tat " not in printed
 
 
-def test_run_predicts_as_in_local_mode(spark, submit, hdfs, data, local_run):
-    code, printed = submit(*run_arguments(data, "/tests/run"))
+def advised_options(printed):
+    return re.search(r"^  memory +(.*)$", printed, re.MULTILINE)[1].split()
+
+
+def test_a_run_sized_by_doctor_predicts_as_in_local_mode(spark, submit, hdfs, data, local_run):
+    _, printed = submit("doctor", "--triples", f"{data}/train.tsv", "--out", "/tests/run", options=ONE_EXECUTOR)
+    code, printed = submit(*run_arguments(data, "/tests/run"), options=ONE_EXECUTOR + advised_options(printed))
     assert code == 0, printed
     assert_same_predictions(spark, hdfs / "run", local_run)
+
+
+def test_a_large_index_fits_doctors_sizes_and_not_sizes_that_count_it_once(submit, cluster, environment):
+    facts = 40_000_000
+    code, printed = submit("doctor", "--facts", facts, options=ONE_EXECUTOR)
+    assert code == SetupError.exit_code and "beside its heap but needs" in printed, printed
+    options = [*environment, *ONE_EXECUTOR, "--conf=spark.task.maxFailures=1"]
+    size = facts * (2 * sizing.ADJACENCY_BYTES_PER_FACT + sizing.NAME_BYTES_PER_FACT)
+    assert program_result(cluster, options + advised_options(printed), "map-index", size) == [-(-size // 4096)] * 2
+
+    counted_once = sizing.memory_options(sizing.estimate(facts, sizing.Cluster(2, 2, 1))).split()
+    code, printed = call_program(cluster, options + counted_once, "map-index", size)
+    assert code == SetupError.exit_code and "outgrew its memory" in printed, printed
+
+
+def test_new_executors_get_a_deleted_file_and_share_one_folder_for_indexes(cluster, environment, folder):
+    result = program_result(cluster, environment, "read-deleted-file", "/tests/shipped")
+    assert result["notes"] == ["shipped", "shipped"]
+    (shared,) = result["folders"]
+    assert shared.startswith(f"{folder}/cluster/") and disappears(shared)
 
 
 def test_nightly_predicts_as_in_local_mode(spark, submit, hdfs, data, local_nightly):

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from kglib.errors import KglibError, SetupError
-from kglib.spark.jars import check_java, spark_home
+from kglib.spark.defaults import add_defaults
+from kglib.spark.java import check_java, spark_home
 from kglib.spark.jvm import QUIET_LOG
 from kglib.spark.options import SubmitOptions
-from kglib.spark.plan import complete
 from kglib.spark.shipping import code_archive
 
 log = logging.getLogger("kglib")
@@ -46,7 +46,8 @@ class RemoteError(KglibError):
 
 
 def submit_command(options: SubmitOptions, job: Sequence[str]) -> list[str]:
-    complete(options, job[0])
+    """The spark-submit command line for a job and its options."""
+    add_defaults(options, job[0])
     if options.manager == "yarn":
         # Unpacked, since a driver reads presets and templates as files; first, since a packed kglib may be older.
         options.extend("spark.archives", [f"{code_archive().as_uri()}#{CODE_FOLDER}"])
@@ -68,11 +69,12 @@ def submit(options: SubmitOptions, job: Sequence[str]) -> None:
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
     ) as process:
         assert process.stdout is not None
-        outcome = follow(process.stdout)
-    conclude(outcome, process.returncode, options)
+        outcome = read_outcome(process.stdout)
+    report_outcome(outcome, process.returncode, options)
 
 
-def follow(lines: Iterable[str]) -> Outcome:
+def read_outcome(lines: Iterable[str]) -> Outcome:
+    """Follow spark-submit's log to its end."""
     outcome = Outcome()
     for line in lines:
         if os.environ.get("KGLIB_LOG"):
@@ -89,7 +91,8 @@ def follow(lines: Iterable[str]) -> Outcome:
     return outcome
 
 
-def conclude(outcome: Outcome, submit_code: int, options: SubmitOptions) -> None:
+def report_outcome(outcome: Outcome, submit_code: int, options: SubmitOptions) -> None:
+    """Say where the driver's output is, in an error if the job failed."""
     if submit_code and not outcome.application:
         cause = outcome.failure or f"spark-submit ended with {submit_code}"
         raise SetupError(f"The job was not submitted: {cause} (KGLIB_LOG=info shows more).")

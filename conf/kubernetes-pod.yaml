@@ -1,0 +1,1 @@
+../kglib/spark/profiles/kubernetes-pod.yaml
