@@ -22,19 +22,21 @@ from kglib.spark.options import SubmitOptions
 
 LOG_SETTINGS = Path(__file__).absolute().parents[1] / "spark" / "log4j2.properties"  # relative on YARN's executors
 QUIET_LOG = f"-Dlog4j2.configurationFile={LOG_SETTINGS.as_uri()}"
-# These jobs work in Python. The JVM's optimising compiler would take the cores from them, and never pay that back.
+# The JVM's optimising compiler takes a third of a small job's CPU time. It pays that back only on much data, and not
+# in these jobs, which work in Python.
 PYTHON_JOBS = ("evaluate", "predict", "score", "audit", "rules")
 QUICK_COMPILER = ["-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m"]
 # The JVM's notices about Spark's use of it, which no option turns off, and stack frames.
 NOISE = re.compile(rb"WARNING: |\t(at |\.\.\. )")
 
 
-def start_jvm(options: SubmitOptions, job: str) -> JavaGateway:
+def start_jvm(options: SubmitOptions, job: str, small_input: bool) -> JavaGateway:
     """Run spark-submit with this process as its Python driver, as the `pyspark` shell does."""
+    java_options = shlex.join(_java_options(options, quick_compiler=small_input or job in PYTHON_JOBS))
     environment = {
         "SPARK_HOME": str(spark_home()),
         "PYSPARK_SUBMIT_ARGS": shlex.join([*options.arguments(), "pyspark-shell"]),
-        "SPARK_SUBMIT_OPTS": f"{shlex.join(_java_options(options, job))} {os.environ.get('SPARK_SUBMIT_OPTS', '')}",
+        "SPARK_SUBMIT_OPTS": f"{java_options} {os.environ.get('SPARK_SUBMIT_OPTS', '')}",
     }
     if options.is_local:
         environment["SPARK_LOCAL_IP"] = os.environ.get("SPARK_LOCAL_IP", "127.0.0.1")
@@ -51,7 +53,7 @@ def start_jvm(options: SubmitOptions, job: str) -> JavaGateway:
         raise SetupError("Spark did not start; mend the spark-submit options as the lines above say.") from error
 
 
-def _java_options(options: SubmitOptions, job: str) -> list[str]:
+def _java_options(options: SubmitOptions, quick_compiler: bool) -> list[str]:
     """These precede the user's own, which therefore win."""
     chosen = [QUIET_LOG]
     given = [options.get(f"spark.driver.{kind}JavaOptions") for kind in ("default", "extra")]
@@ -61,7 +63,7 @@ def _java_options(options: SubmitOptions, job: str) -> list[str]:
     if options.is_local:
         if sys.platform == "linux":
             chosen.append("-XX:+UseTransparentHugePages")
-        if job in PYTHON_JOBS:
+        if quick_compiler:
             chosen += QUICK_COMPILER
         chosen += class_archive.java_options()
     return chosen

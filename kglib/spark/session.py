@@ -4,12 +4,14 @@ import os
 import shlex
 import signal
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from pyspark import SparkContext
 from pyspark.sql import SparkSession
 
 from kglib.errors import SetupError
+from kglib.spark import class_archive
 from kglib.spark.defaults import add_defaults
 from kglib.spark.jars import graphframes_coordinates
 from kglib.spark.java import check_java
@@ -19,7 +21,21 @@ from kglib.spark.options import SubmitOptions, profile
 GRAPHFRAMES_CLASS = "org.graphframes.GraphFramePythonAPI"
 
 
-def start_session(name: str, overrides: Mapping[str, str] | None = None) -> SparkSession:
+@contextmanager
+def session_for_job(name: str, small_input: bool = False) -> Iterator[SparkSession]:
+    """The running session if there is one, else a new one that ends with the block.
+
+    With `small_input`, a local JVM favours a quick start over its speed on much data.
+    """
+    if running := SparkSession.getActiveSession():
+        yield running
+        return
+    with start_session(name, small_input=small_input) as spark:
+        yield spark
+        class_archive.build_in_background(spark)
+
+
+def start_session(name: str, overrides: Mapping[str, str] | None = None, small_input: bool = False) -> SparkSession:
     """Join the JVM that spark-submit started, or else start one with the options in `PYSPARK_SUBMIT_ARGS`."""
     if "PYSPARK_GATEWAY_PORT" not in os.environ and SparkContext._gateway is None:
         check_java()
@@ -29,7 +45,7 @@ def start_session(name: str, overrides: Mapping[str, str] | None = None) -> Spar
         add_defaults(options, name)
         if python := options.get("spark.pyspark.python"):
             os.environ["PYSPARK_PYTHON"] = python  # a driver that starts its own JVM reads only the variable
-        SparkContext(gateway=start_jvm(options, name))
+        SparkContext(gateway=start_jvm(options, name, small_input))
     spark = SparkSession.builder.getOrCreate()
     if threading.current_thread() is threading.main_thread():
         _cancel_jobs_on_interrupt(spark.sparkContext)
