@@ -15,8 +15,9 @@ import numpy as np
 from benchmarks.events import Effort, logged
 from benchmarks.generator import generate
 from benchmarks.measuring import print_table
+from kglib.graph.statistics import asking_edge_type
 from kglib.io.locations import locate
-from kglib.ranking.gaps import asking_edge_type, plausible_entities
+from kglib.ranking.gaps import plausible_entities
 from kglib.ranking.verdicts import Judge
 from kglib.workflows.run import Run
 

@@ -39,7 +39,7 @@ class SetupError(KglibError):
 
 
 class RunError(KglibError):
-    """A run folder that is missing, unfinished or from a later release."""
+    """A run that is missing, damaged, changed by another job, or from a later release."""
 
     exit_code = 7
 
@@ -63,7 +63,7 @@ class GateError(KglibError):
 
 
 class BusyError(KglibError):
-    """Another job is writing to the store."""
+    """Another job is writing to the run or the store."""
 
     exit_code = 11
 

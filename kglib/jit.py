@@ -9,19 +9,19 @@ import inspect
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, cast
+from pathlib import Path
+from typing import Any, Self, TypeVar, cast
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
-from numba.core.caching import _CacheLocator
 from numba.extending import intrinsic, register_jitable
 
 from kglib.cache import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 int64 = cast(Callable[[Any], int], np.int64)  # in a kernel, `int` would keep a narrower type, and compile callees twice
+NO_REFERENCE_COUNTS = {"_nrt": False}  # Numba would count references to each array of a named tuple at every call
 
 
 @cache
@@ -29,39 +29,48 @@ def _fingerprint(module_name: str) -> str:
     """A hash of a module's source and of the kglib modules whose functions and classes it imports."""
     module = sys.modules[module_name]
     origins = {getattr(value, "__module__", None) or "" for value in vars(module).values()}
-    imported = sorted(name for name in origins if name.startswith("kglib.") and name != module_name)
+    imported = sorted(name for name in origins - {module_name, "kglib.cache"} if name.startswith("kglib."))
     text = inspect.getsource(module) + "".join(map(_fingerprint, imported)) + numba.__version__
     return hashlib.sha256(text.encode()).hexdigest()[:20]
 
 
-class SourceLocator(_CacheLocator):
+class SourceLocator:
+    """Tells Numba where a kernel's machine code is cached, by the protocol of `NUMBA_CACHE_LOCATOR_CLASSES`."""
+
     def __init__(self, function: Callable[..., Any], source_file: str) -> None:
         self._function = function
         self._py_file = source_file
 
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], source_file: str) -> Self:
+        """The locator of one kernel."""
+        return cls(function, source_file)
+
     def get_cache_path(self) -> str:
+        """A folder for each version of the source."""
         return str(cache_folder() / "kernels" / self.get_source_stamp())
 
+    def ensure_cache_path(self) -> None:
+        """Make that folder."""
+        Path(self.get_cache_path()).mkdir(parents=True, exist_ok=True)
+
     def get_source_stamp(self) -> str:
+        """Changes whenever the kernel must be compiled again."""
         return _fingerprint(self._function.__module__)
 
     def get_disambiguator(self) -> str:
+        """Tells apart two functions of one name."""
         return str(self._function.__code__.co_firstlineno)
-
-    @classmethod
-    def from_function(cls, py_func: Callable[..., Any], py_file: str) -> "SourceLocator":
-        return cls(py_func, py_file)
 
 
 def _compile(function: Function, **options: Any) -> Function:
     # The choice of locator is global, so it is put back for the caller's own Numba code.
-    previous = getattr(numba.config, "CACHE_LOCATOR_CLASSES")  # noqa: B009 (set dynamically by Numba)
-    setattr(numba.config, "CACHE_LOCATOR_CLASSES", f"{__name__}.SourceLocator")  # noqa: B010
+    config: Any = numba.config
+    previous, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, f"{__name__}.SourceLocator"
     try:
-        options |= {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-        return cast(Function, numba.njit(**options)(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function))
     finally:
-        setattr(numba.config, "CACHE_LOCATOR_CLASSES", previous)  # noqa: B010
+        config.CACHE_LOCATOR_CLASSES = previous
 
 
 def kernel(function: Function) -> Function:
@@ -71,7 +80,7 @@ def kernel(function: Function) -> Function:
 
 def inner_kernel(function: Function) -> Function:
     """Compile a function that neither allocates nor returns an array, and so can skip reference counting."""
-    return _compile(function, _nrt=False)
+    return _compile(function, **NO_REFERENCE_COUNTS)
 
 
 def inline_kernel(function: Function) -> Function:
@@ -79,19 +88,19 @@ def inline_kernel(function: Function) -> Function:
 
     Called from Python, it runs as Python.
     """
-    return cast(Function, register_jitable(_nrt=False, forceinline=True, error_model="numpy")(function))
+    return cast(Function, register_jitable(forceinline=True, error_model="numpy", **NO_REFERENCE_COUNTS)(function))
 
 
 @intrinsic
 def _prefetch(_: Any, array: Any, index: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pointer, integer = ir.IntType(8).as_pointer(), ir.IntType(32)
         data = context.make_array(array)(context, builder, arguments[0]).data
-        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
-        read_keep_data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(
-            builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind), [address, *read_keep_data]
-        )
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), pointer)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, integer, integer, integer])
+        for_reading, keep_cached, is_data = integer(0), integer(3), integer(1)
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [address, for_reading, keep_cached, is_data])
 
     return numba.void(array, numba.int64), generate
 

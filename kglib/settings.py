@@ -12,10 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from kglib.errors import SettingsError, did_you_mean
 from kglib.graph.settings import HoldOutSettings
-from kglib.io.readers.settings import InputSettings
-from kglib.kgipsl.settings import JointSettings
-from kglib.psl.settings import PslSettings
-from kglib.ranking.settings import ModelSettings
+from kglib.kgipsl.settings import StageSettings
 from kglib.store.settings import NightlySettings
 
 PRESETS = files("kglib") / "presets"
@@ -27,16 +24,17 @@ TRAINING_ONLY = (
     "regression.",
     "ranker.",
     "calibration.answerless",
+    "calibration.queries",
+    "calibration.facts",
     "joint.learning.",
 )
 
 
-class Settings(ModelSettings):
+class Settings(StageSettings):
+    """Every setting of every job."""
+
     holdout: HoldOutSettings = Field(default_factory=HoldOutSettings)
-    input: InputSettings = Field(default_factory=InputSettings)
-    joint: JointSettings = Field(default_factory=JointSettings)
     nightly: NightlySettings = Field(default_factory=NightlySettings)
-    psl: PslSettings = Field(default_factory=PslSettings)
 
 
 def load_settings(

@@ -1,14 +1,14 @@
 """The graph as arrays, and the look-ups that every kernel shares.
 
-A group is all the edges of one entity under one edge type.
+A group is all the edges of one entity under one edge type. An edge type's members are the entities that have one.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Ints
-from kglib.graph.edge_types import ANY, inverse
+from kglib.arrays import Floats, Ints
+from kglib.graph.edge_types import ANY
 from kglib.jit import inline_kernel, kernel, prefetch
 
 NO_EDGES = np.zeros(0, np.int64)
@@ -22,24 +22,32 @@ class Graph(NamedTuple):
     group_start: Ints  # int64 [groups + 1]: each group's first edge
     neighbour: Ints  # int32 [edges]
     member_start: Ints  # int64 [edge types + 1]: each edge type's first member
-    member: Ints  # int32 [groups]: the entities that have an edge type, in order
+    member: Ints  # int32 [groups]: the members of each edge type, in order
     member_degree: Ints  # int32 [groups]: how many such edges each has
+    key: Ints  # int64 [entities]: the hash of each name, which outlives its id
+    confidence: Floats  # float32 [edges]; empty if all are 1
+    in_hash_order: bool  # whether ids rise with the keys; in a graph of format 1 they rise with the names
 
     @property
     def entities(self) -> int:
+        """How many entities there are."""
         return len(self.entity_start) - 2
 
     @property
     def edge_types(self) -> int:
+        """How many edge types there are: two for each relation."""
         return len(self.member_start) - 1
 
     def members(self, edge_type: int) -> Ints:
+        """The entities that have an edge of this type, in order."""
         return self.member[self.member_start[edge_type] : self.member_start[edge_type + 1]]
 
     def degrees(self, edge_type: int) -> Ints:
+        """How many edges of this type each of its members has."""
         return self.member_degree[self.member_start[edge_type] : self.member_start[edge_type + 1]]
 
     def neighbours(self, entity: int, edge_type: int) -> Ints:
+        """Where an entity's edges of one type lead, in order."""
         first, last = _edge_range(self, int(entity), int(edge_type))
         return self.neighbour[first:last]
 
@@ -65,6 +73,7 @@ def lower_bound(values: Ints, first: int, last: int, value: int) -> int:
 
 @inline_kernel
 def edge_range(graph: Graph, entity: int, edge_type: int) -> tuple[int, int]:
+    """Where an entity's edges of one type, or of `ANY`, start and end in `Graph.neighbour`."""
     first, last = graph.entity_start[entity], graph.entity_start[entity + 1]
     if edge_type == ANY:
         return graph.group_start[first], graph.group_start[last]
@@ -75,7 +84,7 @@ def edge_range(graph: Graph, entity: int, edge_type: int) -> tuple[int, int]:
 
 
 @inline_kernel
-def fetch_groups(graph: Graph, entity: int) -> None:
+def prefetch_groups(graph: Graph, entity: int) -> None:
     """Call it for many entities before reading any: in a large graph, their waits for memory then overlap."""
     prefetch(graph.group_edge_type, graph.entity_start[entity])
     prefetch(graph.group_start, graph.entity_start[entity])
@@ -90,8 +99,15 @@ def find_sorted(values: Ints, first: int, last: int, value: int) -> int:
 
 @inline_kernel
 def find_edge(graph: Graph, entity: int, edge_type: int, neighbour: int) -> int:
+    """The position of an edge in `Graph.neighbour`, or -1."""
     first, last = edge_range(graph, entity, edge_type)
     return find_sorted(graph.neighbour, first, last, neighbour)
+
+
+@inline_kernel
+def edge_confidence(graph: Graph, edge: int) -> float:
+    """The confidence that the input gave the edge's fact."""
+    return graph.confidence[edge] if len(graph.confidence) else np.float32(1)  # type: ignore[return-value]
 
 
 @inline_kernel
@@ -102,19 +118,15 @@ def visible_count(hidden: Ints, first: int, last: int) -> int:
 
 @inline_kernel
 def is_hidden(hidden: Ints, edge: int) -> bool:
+    """Whether an edge is among a query's hidden ones."""
     return find_sorted(hidden, 0, len(hidden), edge) >= 0
 
 
 @inline_kernel
 def visible_degree(graph: Graph, hidden: Ints, entity: int, edge_type: int) -> int:
+    """How many of an entity's edges of one type are not hidden."""
     first, last = edge_range(graph, entity, edge_type)
     return visible_count(hidden, first, last)
-
-
-@inline_kernel
-def spaced(first: int, last: int, count: int, index: int) -> int:
-    """The `index`-th of `count` evenly spaced positions from `first` to `last`."""
-    return first + index if count == last - first else first + (2 * index + 1) * (last - first) // (2 * count)
 
 
 @kernel
@@ -123,13 +135,42 @@ def _edge_range(graph: Graph, entity: int, edge_type: int) -> tuple[int, int]:
 
 
 @kernel
-def find_edges(graph: Graph, entity: int, edge_type: int, neighbours: Ints) -> Ints:
-    """Row 0: the position of the edge to each neighbour, or -1. Row 1: that of the edge back."""
-    edges = np.empty((2, len(neighbours)), np.int64)
-    for index, neighbour in enumerate(neighbours):
-        edges[0, index] = find_edge(graph, entity, edge_type, neighbour)
-        edges[1, index] = find_edge(graph, neighbour, inverse(edge_type), entity)
-    return edges
+def _look_up(graph: Graph, entities: Ints, edge_types: Ints, neighbours: Ints) -> Ints:
+    found = np.empty((2, len(entities)), np.int64)
+    for row, entity in enumerate(entities):
+        if neighbours[row] < 0:
+            found[0, row], found[1, row] = edge_range(graph, entity, edge_types[row])
+        else:
+            found[0, row] = find_edge(graph, entity, edge_types[row], neighbours[row])
+    return found
+
+
+def int_columns(*columns: Any) -> list[Ints]:
+    """Arrays and single numbers as int64 arrays of one length, so that a kernel is compiled for them once."""
+    shape = np.broadcast(*columns).shape
+    return [np.full(shape, column, np.int64) for column in columns]
+
+
+def edge_ranges(graph: Graph, entities: Any, edge_types: Any) -> Ints:
+    """Row 0: where each entity's edges under the edge type beside it start. Row 1: where they end."""
+    return _look_up(graph, *int_columns(entities, edge_types, -1))
+
+
+def edge_positions(graph: Graph, entities: Any, edge_types: Any, neighbours: Any) -> Ints:
+    """Where each edge is in `Graph.neighbour`, or -1."""
+    return _look_up(graph, *int_columns(entities, edge_types, neighbours))[0]
+
+
+def edge_origins(graph: Graph, edges: Ints) -> tuple[Ints, Ints]:
+    """The entity and the edge type of each edge."""
+    groups = np.searchsorted(graph.group_start, edges, side="right") - 1
+    return np.searchsorted(graph.entity_start, groups, side="right") - 1, graph.group_edge_type[groups].astype(np.int64)
+
+
+def degrees_of(graph: Graph, entities: Any, edge_types: Any) -> Ints:
+    """How many edges each entity has under the edge type beside it."""
+    first, last = edge_ranges(graph, entities, edge_types)
+    return last - first
 
 
 @kernel
@@ -145,37 +186,12 @@ def linking_groups(graph: Graph, entities: Ints, others: Ints) -> Ints:
     """int64 [links, 2]: the group and position of each edge from one of the entities to the other beside it."""
     links: Ints = np.empty((4 * len(entities), 2), np.int64)
     count = 0
-    for index, entity in enumerate(entities):
+    for row, entity in enumerate(entities):
         for group in range(graph.entity_start[entity], graph.entity_start[entity + 1]):
-            edge = find_sorted(graph.neighbour, graph.group_start[group], graph.group_start[group + 1], others[index])
+            edge = find_sorted(graph.neighbour, graph.group_start[group], graph.group_start[group + 1], others[row])
             if edge >= 0:
                 if count == len(links):
                     links = _doubled(links)
                 links[count, 0], links[count, 1] = group, edge
                 count += 1
     return links[:count]
-
-
-def unlinking(graph: Graph, entity: int, edge_type: int, answers: Ints) -> Query:
-    """The query with every edge between its entity and the given answers hidden."""
-    own = np.full(len(answers), entity)
-    links = linking_groups(graph, np.concatenate([own, answers]), np.concatenate([answers, own]))
-    return Query(entity, edge_type, np.array(sorted(set(links[:, 1].tolist())), np.int64))
-
-
-def hiding(graph: Graph, entity: int, edge_type: int, answers: Ints, twin: int = -1) -> Query:
-    """The query with the given answers hidden in both directions, under its own edge type and under its twin's."""
-    answers = np.array(answers, np.int64)
-    edge_types = (edge_type, twin) if twin >= 0 else (edge_type,)
-    edges = {edge for hidden in edge_types for edge in find_edges(graph, entity, hidden, answers).ravel().tolist()}
-    return Query(entity, edge_type, np.array(sorted(edges - {-1}), np.int64))
-
-
-@kernel
-def degrees_of(graph: Graph, entities: Ints, edge_types: Ints) -> Ints:
-    """How many edges each entity has under the edge type beside it."""
-    degrees = np.empty(len(entities), np.int64)
-    for index, entity in enumerate(entities):
-        first, last = edge_range(graph, entity, edge_types[index])
-        degrees[index] = last - first
-    return degrees

@@ -10,22 +10,39 @@ import pyarrow as pa
 
 from kglib.arrays import Ints, owners_of, run_starts, starts_of
 from kglib.graph.adjacency import Graph
+from kglib.graph.edge_types import backward, forward
 
 SHARD_EDGES = 1 << 24  # bounds the memory that sorting takes
+ORDER_CHECK = 1000  # so many names are not in the order of their hashes by chance
+ARRAYS = {
+    "entity_start": np.int64,
+    "group_edge_type": np.int32,
+    "group_start": np.int64,
+    "neighbour": np.int32,
+    "member_start": np.int64,
+    "member": np.int32,
+    "member_degree": np.int32,
+}
 FactArrays = tuple[Ints, Ints, Ints]  # heads, relations, tails
 
 
 def append_array(file: Path, values: Any, dtype: Any) -> None:
+    """Add values to the end of a file of raw numbers."""
     with file.open("ab") as stream:
         stream.write(np.ascontiguousarray(values, dtype).data)
 
 
 def map_array(file: Path, dtype: Any) -> Any:
+    """A file of raw numbers as a read-only array."""
     return np.frombuffer(pa.memory_map(str(file)).read_buffer(), dtype)
 
 
-def map_graph(folder: Path) -> Graph:
-    return Graph(*(map_array(folder / name, np.int64 if "_start" in name else np.int32) for name in Graph._fields))
+def map_graph(folder: Path, keys: Ints) -> Graph:
+    """The graph that `build_graph` wrote, without confidences."""
+    arrays = [map_array(folder / name, dtype) for name, dtype in ARRAYS.items()]
+    no_confidences = np.frombuffer(b"", np.float32)  # read-only like a mapped array, so that kernels compile once
+    first_keys = keys[:ORDER_CHECK]
+    return Graph._make([*arrays, keys, no_confidences, bool((first_keys[:-1] <= first_keys[1:]).all())])
 
 
 def build_graph(
@@ -63,9 +80,9 @@ def build_graph(
 
 def _spill(prefix: Path, batch: FactArrays, width: int, edge_types: int, entities: int) -> None:
     heads, relations, tails = (np.asarray(column, np.int64) for column in batch)
-    for sources, edge_edge_types, targets in ((heads, 2 * relations, tails), (tails, 2 * relations + 1, heads)):
+    for sources, types, targets in ((heads, forward(relations), tails), (tails, backward(relations), heads)):
         shards = sources // width
-        keys = ((sources - shards * width) * edge_types + edge_edge_types) * entities + targets
+        keys = ((sources - shards * width) * edge_types + types) * entities + targets
         order = np.argsort(shards.astype(np.uint16), kind="stable")
         for first, last in pairwise(run_starts(shards[order])):
             append_array(prefix.with_suffix(f".{shards[order[first]]}"), keys[order[first:last]], np.int64)

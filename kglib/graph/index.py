@@ -11,41 +11,49 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock
 
-from kglib.arrays import Ints
+from kglib.arrays import Floats, Ints
 from kglib.columns import PARTS
-from kglib.graph.adjacency import Graph
+from kglib.graph.adjacency import Graph, edge_positions
 from kglib.graph.building import FactArrays, append_array, build_graph, map_array, map_graph
-from kglib.graph.edge_types import is_backward, relation_of
+from kglib.graph.edge_types import backward, forward, inverse, is_backward, relation_of
 from kglib.graph.name_table import find_names, write_name_table
 from kglib.graph.names import Texts, append_texts
+from kglib.graph.statistics import Twin
+from kglib.store.files import naming_damage, parquet_batches, read_parquet_files
 
 
 @dataclass(frozen=True)
 class GraphFiles:
     """The Parquet files of a stored graph, on this machine."""
 
-    entities: Sequence[str]  # in name order: name, label, key
-    relations: Sequence[str]  # in name order: name, label, key
-    facts: Sequence[str]  # ids
+    entities: Sequence[str]  # by id: name, label, key
+    relations: Sequence[str]  # by id: name, label, key
+    facts: Sequence[str]  # ids, mentions and confidence
     held_out: Sequence[str] = ()  # ids and fold: the facts that this view leaves out
-    twins: Sequence[str] = ()  # by relation: the edge type that repeats its facts, or -1
-
-
-def read_table(files: Sequence[str]) -> pa.Table:
-    return pa.concat_tables(pq.ParquetFile(file).read(use_threads=False) for file in files)
-
-
-def batches_of(files: Sequence[str], columns: list[str]) -> Iterator[pa.RecordBatch]:
-    for file in files:
-        yield from pq.ParquetFile(file).iter_batches(1 << 20, columns=columns, use_threads=False)
+    statistics: Sequence[str] = ()  # by relation: its twin, among others
 
 
 def _facts(files: Sequence[str]) -> Iterator[FactArrays]:
-    for batch in batches_of(files, list(PARTS)):
+    for batch in parquet_batches(files, list(PARTS)):
         yield batch["head"].to_numpy(), batch["relation"].to_numpy(), batch["tail"].to_numpy()
 
 
+def _footer(file: str) -> pq.FileMetaData:
+    with naming_damage(file):
+        return pq.read_metadata(file)
+
+
+def _all_ones(file: str, column: str) -> bool:
+    """Told by the file's footer."""
+    metadata = _footer(file)
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = (group.column(number) for group in groups for number in range(group.num_columns))
+    ranges = (chunk.statistics for chunk in chunks if chunk.path_in_schema == column)
+    return all(known is not None and known.min == known.max == 1 for known in ranges)
+
+
 def unpack_once(folder: Path, unpack: Callable[[Path], None]) -> Path:
+    """Have `unpack` fill a folder, unless some process on this machine has done so already."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
@@ -58,11 +66,11 @@ def unpack_once(folder: Path, unpack: Callable[[Path], None]) -> Path:
 
 
 class Dictionary:
-    """The names of a graph's entities or of its relations. An id is a position in name order."""
+    """The names of a graph's entities or of its relations, by id."""
 
     def __init__(self, files: Sequence[str], folder: Path) -> None:
         def unpack(target: Path) -> None:
-            for batch in batches_of(files, ["name", "label", "key"]):
+            for batch in parquet_batches(files, ["name", "label", "key"]):
                 append_texts(target / "names", batch["name"])
                 append_texts(target / "labels", batch["label"].fill_null(""))
                 append_array(target / "keys", batch["key"].to_numpy(), np.int64)
@@ -91,6 +99,7 @@ class Dictionary:
         return find_names(self._table, self.names.array, names)
 
     def readable(self, number: int) -> str:
+        """The label, or else the name."""
         return self.labels[number] or self.names[number]
 
 
@@ -102,6 +111,7 @@ class Index:
         self.entities = Dictionary(files.entities, folder / "entities")
         self.relations = Dictionary(files.relations, folder / "relations")
         self.folder = folder
+        self.view_name = "training" if files.held_out else "whole"
 
     def dictionary(self, part: str) -> Dictionary:
         """That of a fact's `head`, `relation` or `tail`."""
@@ -109,33 +119,59 @@ class Index:
 
     @cached_property
     def graph(self) -> Graph:
+        """The edges, with their confidences."""
+        return self._edges._replace(confidence=self.edge_values("confidence"))
+
+    @cached_property
+    def _edges(self) -> Graph:
         def unpack(target: Path) -> None:
-            facts = sum(pq.read_metadata(file).num_rows for file in self.files.facts)
+            facts = sum(_footer(file).num_rows for file in self.files.facts)
             sizes = len(self.entities), len(self.relations), facts
             build_graph(target, _facts(self.files.facts), _facts(self.files.held_out), sizes)
 
-        return map_graph(unpack_once(self.folder / ("training" if self.files.held_out else "whole"), unpack))
+        return map_graph(unpack_once(self.folder / self.view_name, unpack), self.entities.keys)
+
+    def edge_values(self, column: str) -> Floats:
+        """float32 by edge: the `confidence` or the `mentions` of its fact. Empty if all are 1."""
+
+        def unpack(target: Path) -> None:
+            (target / column).touch()
+            if len(self._edges.neighbour) == 0 or all(_all_ones(file, column) for file in self.files.facts):
+                return
+            values = np.memmap(target / column, np.float32, "w+", shape=len(self._edges.neighbour))
+            for batch in parquet_batches(self.files.facts, [*PARTS, column]):
+                heads, relations, tails, given = (part.to_numpy() for part in batch.columns)
+                for ends in ((heads, forward(relations), tails), (tails, backward(relations), heads)):
+                    edges = edge_positions(self._edges, *ends)
+                    values[edges[edges >= 0]] = given[edges >= 0]
+            values.flush()
+
+        return map_array(unpack_once(self.folder / f"{self.view_name}-{column}", unpack) / column, np.float32)
+
+    def twin(self, edge_type: int) -> Twin:
+        """The twin of an edge type in the whole graph. It shapes samples of hidden facts, and never a score."""
+        twin = self._twins.get(int(relation_of(edge_type)), Twin())
+        if is_backward(edge_type) and twin.edge_type >= 0:
+            return twin._replace(edge_type=inverse(twin.edge_type))
+        return twin
 
     @cached_property
-    def twins(self) -> Ints:
-        """For each edge type, the one under which nearly all of its facts are stored a second time, or -1."""
-        forward = np.full(len(self.relations), -1)
-        if self.files.twins:
-            table = read_table(self.files.twins)
-            forward[table["relation"].to_numpy()] = table["twin"].to_numpy()
-        return np.column_stack([forward, np.where(forward < 0, -1, forward ^ 1)]).ravel()
+    def _twins(self) -> dict[int, Twin]:
+        rows = read_parquet_files(self.files.statistics).to_pylist() if self.files.statistics else []
+        # A graph of format 1 names its twins without their shares.
+        return {row["relation"]: Twin(row["twin"], row.get("twin_share", 1.0)) for row in rows if row["twin"] >= 0}
 
     @cached_property
     def _held_out(self) -> Ints:
         if not self.files.held_out:
             return np.zeros((4, 0), np.int64)
-        table = read_table(self.files.held_out)
+        table = read_parquet_files(self.files.held_out)
         rows = np.stack([table[name].to_numpy() for name in ("relation", "head", "tail", "fold")]).astype(np.int64)
         return rows[:, np.lexsort(rows[::-1])]
 
     def held_out(self, edge_type: int) -> tuple[Ints, Ints, Ints]:
-        """The entity, answer and fold of each held-out edge with this edge type, sorted by entity and answer."""
-        first, last = np.searchsorted(self._held_out[0], [relation_of(edge_type), (relation_of(edge_type)) + 1])
+        """The entity, answer and fold of each held-out edge of this type, sorted by entity and answer."""
+        first, last = np.searchsorted(self._held_out[0], [relation_of(edge_type), relation_of(edge_type) + 1])
         _, heads, tails, folds = self._held_out[:, first:last]
         entities, answers = (tails, heads) if is_backward(edge_type) else (heads, tails)
         order = np.lexsort((answers, entities))
@@ -144,4 +180,4 @@ class Index:
     def random(self, seed: int, edge_type: int, purpose: str) -> np.random.Generator:
         """A generator that depends on the relation's name, and not on its id or on the task that asks."""
         key = int(self.relations.keys[relation_of(edge_type)]) % 2**64
-        return np.random.default_rng([seed, key, is_backward(edge_type), *purpose.encode()])
+        return np.random.default_rng([seed, key, int(is_backward(edge_type)), *purpose.encode()])

@@ -14,7 +14,7 @@ AT_ONCE = 64  # names whose waits for memory overlap
 
 
 @inline_kernel
-def _home(texts: Packed, number: int, slots: int) -> int:
+def _first_slot(texts: Packed, number: int, slots: int) -> int:
     """FNV-1a, mixed once more, since names often differ in their last byte alone."""
     hashed = np.uint64(0xCBF29CE484222325)
     for position in range(texts.ends[number], texts.ends[number + 1]):
@@ -36,8 +36,8 @@ def _same(texts: Packed, number: int, others: Packed, other: int) -> bool:
 def _fill(table: Ints, names: Packed) -> None:
     for number in range(len(names.ends) - 1):
         if number + AT_ONCE < len(names.ends) - 1:
-            prefetch(table, _home(names, number + AT_ONCE, len(table)))
-        slot = _home(names, number, len(table))
+            prefetch(table, _first_slot(names, number + AT_ONCE, len(table)))
+        slot = _first_slot(names, number, len(table))
         while table[slot] >= 0:
             slot = (slot + 1) & (len(table) - 1)
         table[slot] = number
@@ -49,7 +49,7 @@ def _find(table: Ints, names: Packed, wanted: Packed) -> Ints:
     for first in range(0, len(found), AT_ONCE):
         some = range(first, min(first + AT_ONCE, len(found)))
         for row in some:
-            found[row] = _home(wanted, row, len(table))
+            found[row] = _first_slot(wanted, row, len(table))
             prefetch(table, found[row])
         for row in some:
             prefetch(names.ends, max(table[found[row]], 0))

@@ -1,6 +1,5 @@
-"""Memory-mapped lists of strings: the entities' names, in order, and their readable labels."""
+"""Memory-mapped lists of strings: the entities' names and their readable labels."""
 
-from bisect import bisect_left
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ class Packed(NamedTuple):
 
 
 def packed(texts: pa.Array) -> Packed:
+    """An Arrow array of strings in the form that kernels take, without a copy of its content."""
     wide = texts.cast(pa.large_string())
     _, offsets, content = wide.buffers()
     arrays = np.frombuffer(offsets, np.int64)[wide.offset : wide.offset + len(wide) + 1], np.frombuffer(content, "u1")
@@ -30,6 +30,7 @@ def packed(texts: pa.Array) -> Packed:
 
 
 def append_texts(file: Path, texts: pa.Array) -> None:
+    """Add to the files that `Texts` maps."""
     ends, content = packed(texts)
     if not file.exists():
         append_array(file.with_suffix(".ends"), [0], np.int64)
@@ -39,6 +40,8 @@ def append_texts(file: Path, texts: pa.Array) -> None:
 
 
 class Texts:
+    """A list of strings that is mapped from disk."""
+
     def __init__(self, file: Path) -> None:
         ends, content = map_array(file.with_suffix(".ends"), np.int64), map_array(file, np.uint8)
         self._ends, self._content = ends.data, content.data
@@ -48,19 +51,11 @@ class Texts:
         return len(self.array)
 
     def __getitem__(self, index: int) -> str:
-        return self._bytes(index).decode()
-
-    def _bytes(self, index: int) -> bytes:
-        return self._content[self._ends[index] : self._ends[index + 1]].tobytes()
+        return self._content[self._ends[index] : self._ends[index + 1]].tobytes().decode()
 
     def take(self, indexes: Ints) -> pa.Array:
+        """The texts at some positions."""
         return self.array.take(indexes).cast(pa.string())
-
-    def find(self, text: str) -> int:
-        """The position of a text in a list sorted as Spark sorts, by bytes; `len(self)` if it is not there."""
-        wanted = text.encode()
-        position = bisect_left(range(len(self)), wanted, key=self._bytes)
-        return position if position < len(self) and self._bytes(position) == wanted else len(self)
 
     def closest(self, text: str, count: int) -> list[tuple[float, int]]:
         """The similarity (0 to 100) and position of the texts most like a misspelt one, the best first."""

@@ -1,52 +1,63 @@
-"""Seeded samples of a relation's facts, and their grouping into queries that hide them."""
+"""Seeded samples of facts and of candidates, for training."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
-from kglib.arrays import Floats, Ints, run_starts, starts_of
-from kglib.graph.adjacency import Graph, edge_range
+from kglib.arrays import Floats, Ints, starts_of
+from kglib.graph.adjacency import Graph, edge_ranges
 from kglib.jit import kernel
 
-HIDDEN_ONE_IN = 10  # a query hides at most a tenth of its answers, so that the rest still speak for each
+EDGES_AT_ONCE = 1 << 21
 
 
-@kernel
-def nth_neighbours(graph: Graph, edge_type: int, entities: Ints, offsets: Ints) -> Ints:
-    answers = np.empty(len(entities), np.int64)
-    for index, entity in enumerate(entities):
-        answers[index] = graph.neighbour[edge_range(graph, entity, edge_type)[0] + offsets[index]]
-    return answers
-
-
-def edges_at(graph: Graph, edge_type: int, starts: Ints, numbers: Ints) -> tuple[Ints, Ints]:
-    """The two ends of the edges with the given numbers; `starts` is `starts_of(graph.degrees(edge_type))`."""
+def _numbered_edges(graph: Graph, edge_type: int, starts: Ints, numbers: Ints) -> tuple[Ints, Ints]:
     owners = np.searchsorted(starts, numbers, side="right") - 1
     entities = graph.members(edge_type)[owners].astype(np.int64)
-    return entities, nth_neighbours(graph, edge_type, entities, numbers - starts[owners])
+    edges = edge_ranges(graph, entities, edge_type)[0] + numbers - starts[owners]
+    return entities, graph.neighbour[edges].astype(np.int64)
+
+
+def all_edges(graph: Graph, edge_type: int) -> Iterator[tuple[Ints, Ints]]:
+    """The two ends of every edge of this type, a bounded block at a time."""
+    starts = starts_of(graph.degrees(edge_type))
+    for first in range(0, starts[-1], EDGES_AT_ONCE):
+        yield _numbered_edges(graph, edge_type, starts, np.arange(first, min(first + EDGES_AT_ONCE, starts[-1])))
 
 
 def sample_edges(graph: Graph, edge_type: int, count: int, random: np.random.Generator) -> tuple[Ints, Ints]:
-    """The two ends of up to `count` distinct edges with this edge type, in random order."""
+    """The two ends of up to `count` distinct edges of this type, in random order."""
     starts = starts_of(graph.degrees(edge_type))
-    return edges_at(
-        graph, edge_type, starts, random.choice(int(starts[-1]), min(count, int(starts[-1])), replace=False)
-    )
-
-
-def hidden_sets(graph: Graph, edge_type: int, entities: Ints, answers: Ints) -> Iterator[tuple[int, Ints]]:
-    """Each entity with some of its answers, to be hidden together so that they share one walk."""
-    order = np.argsort(entities, kind="stable")
-    for first, last in pairwise(run_starts(entities[order])):
-        entity = int(entities[order[first]])
-        at_once = max(1, len(graph.neighbours(entity, edge_type)) // HIDDEN_ONE_IN)
-        walks = -(-(last - first) // at_once)
-        for walk in range(walks):
-            yield entity, answers[order[first + walk : last : walks]]
+    edges = int(starts[-1])
+    return _numbered_edges(graph, edge_type, starts, random.choice(edges, min(count, edges), replace=False))
 
 
 def allot(sizes: Ints, budget: float, power: float) -> Floats:
     """Share a budget among relations in proportion to a power of their sizes."""
     weights = np.asarray(sizes, float) ** power
     return budget * weights / max(weights.sum(), 1)
+
+
+@kernel
+def sample_by_weight(weights: Floats, count: int, start: float) -> tuple[Ints, Floats]:
+    """A systematic sample of about `count` positions, likelier the heavier; and minus the log of each one's chance.
+
+    Added to the sampled scores, that offset makes their softmax estimate the whole list's.
+    """
+    quantum = weights.sum() / count
+    for _ in range(4):
+        light, certain = 0.0, 0
+        for weight in weights:
+            certain += weight >= quantum
+            light += weight if weight < quantum else 0.0
+        quantum = light / max(count - certain, 1)
+    chosen, offsets = np.empty(len(weights), np.int64), np.empty(len(weights), np.float32)
+    taken, saved = 0, start
+    for position, weight in enumerate(weights):
+        chance = 0.0 if weight == 0 else min(1.0, weight / max(quantum, 1e-300))
+        saved += chance
+        if saved >= 1:
+            saved -= 1
+            chosen[taken], offsets[taken] = position, -np.log(chance)
+            taken += 1
+    return chosen[:taken], offsets[:taken]

@@ -6,6 +6,8 @@ from kglib.config import Section
 
 
 class HoldOutSettings(Section):
+    """The keys under `holdout`."""
+
     share: float = Field(default=0.1, gt=0, le=0.5)
     """With no validation facts given, the share of the graph that is held out in their place."""
     facts: int = Field(default=40_000, ge=1)

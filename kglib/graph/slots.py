@@ -9,9 +9,11 @@ from kglib.jit import inline_kernel, int64, kernel
 
 
 class Slots(NamedTuple):
+    """An open-addressing hash table. A key's place is its number in the order of arrival."""
+
     table: Ints  # int32 [4 * limit]: the place of the key in each slot, or -1
     keys: Ints  # int64 [limit]: the key at each place
-    homes: Ints  # int32 [limit]: the slot of each place
+    slot: Ints  # int32 [limit]: the slot of each place
     used: Ints  # int64 [1]
 
 
@@ -49,18 +51,19 @@ def place_of(slots: Slots, key: int) -> int:
         slots.used[0] += 1
         slots.table[slot] = place
         slots.keys[place] = key
-        slots.homes[place] = slot
+        slots.slot[place] = slot
     return place
 
 
 @inline_kernel
 def clear(slots: Slots) -> None:
+    """Forget all keys."""
     for place in range(slots.used[0]):
-        slots.table[slots.homes[place]] = -1
+        slots.table[slots.slot[place]] = -1
     slots.used[0] = 0
 
 
 @kernel
-def forget(slots: Slots) -> None:
+def reset(slots: Slots) -> None:
     """`clear`, for callers in Python."""
     clear(slots)

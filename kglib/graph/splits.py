@@ -1,19 +1,20 @@
-"""Holds facts out, and deals them into folds, by a hash of their names: a fact keeps its lot from night to night."""
+"""Holds facts out, and deals them into folds, by hashes of their names: a fact keeps its fold from night to night."""
 
 from collections.abc import Iterator
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
-from kglib.arrays import Floats, Ints, starts_of
-from kglib.graph.edge_types import forward, relation_of
+from kglib.arrays import Flags, Floats, Ints
+from kglib.graph.edge_types import forward
 from kglib.graph.index import Index
-from kglib.graph.sampling import edges_at
-
-BLOCK = 1 << 21
+from kglib.graph.sampling import all_edges
 
 
 class Fold(IntEnum):
+    """What a held-out fact is used for."""
+
     RANKER = 0  # fits the re-ranker, or tunes α
     CALIBRATION = 1  # fits probabilities and thresholds, and gives the validation metrics
     GATE = 2  # compares a new model with the live one
@@ -21,6 +22,7 @@ class Fold(IntEnum):
 
 OWN_FOLD_ENDS = (0.65, 0.88)
 GIVEN_FOLD_ENDS = (0.8, 1.0)
+HOLD_OUT, FOLDS, TOGETHER = range(3)  # each choice has a salt of its own, so that they are independent
 
 
 def _mix(values: Ints) -> Ints:
@@ -31,27 +33,42 @@ def _mix(values: Ints) -> Ints:
     return mixed ^ (mixed >> np.uint64(31))
 
 
-def lots(index: Index, relation: int, twin: int, heads: Ints, tails: Ints, salt: int) -> Floats:
-    """A number from 0 to 1 for each fact, the same as for its reverse twin."""
-
-    def hashed(number: int, firsts: Ints, seconds: Ints) -> Ints:
-        start = _mix(index.relations.keys[[number]]) + np.uint64(salt)
-        return _mix(_mix(start ^ index.entities.keys[firsts].view(np.uint64)) + index.entities.keys[seconds].view("u8"))
-
-    own = hashed(relation, heads, tails)
-    return _mix(own + hashed(relation_of(twin), tails, heads) if twin >= 0 else own) / 2.0**64
+def hash_fractions(index: Index, relation: int, heads: Ints, tails: Ints, salt: Any) -> Floats:
+    """A number from 0 to 1 for each fact, which depends only on its names and the salt."""
+    keys = index.entities.keys.view(np.uint64)
+    start = _mix(index.relations.keys[[relation]]) + np.uint64(salt)
+    return _mix(_mix(start ^ keys[heads]) + keys[tails]) / 2.0**64
 
 
-def folds(index: Index, relation: int, twin: int, heads: Ints, tails: Ints, seed: int, ends: tuple[float, ...]) -> Ints:
-    return np.searchsorted(ends, lots(index, relation, twin, heads, tails, 2 * seed + 1))
+def _pair_fractions(index: Index, heads: Ints, tails: Ints, seed: int, choice: int) -> Floats:
+    """The same for all facts between two entities, in either direction."""
+    keys, salt = index.entities.keys.view(np.uint64), np.uint64(3 * seed + choice)
+    return _mix(_mix(keys[heads] + salt) + _mix(keys[tails] + salt)) / 2.0**64
 
 
-def hold_out(index: Index, relation: int, twin: int, share: float, seed: int) -> Iterator[tuple[Ints, Ints]]:
-    """The heads and tails of a share of a relation's facts."""
-    starts = starts_of(index.graph.degrees(forward(relation)))
-    for first in range(0, starts[-1], BLOCK):
-        heads, tails = edges_at(
-            index.graph, forward(relation), starts, np.arange(first, min(first + BLOCK, starts[-1]))
+def missing_with_mirror(index: Index, edge_type: int, entities: Ints, answers: Ints, seed: int) -> Flags:
+    """Which of some facts, when they are hidden or held out, take their mirrors with them."""
+    return _pair_fractions(index, entities, answers, seed, TOGETHER) < index.twin(edge_type).together_share
+
+
+def folds(index: Index, heads: Ints, tails: Ints, seed: int, ends: tuple[float, ...]) -> Ints:
+    """The fold of each held-out fact, which is also its mirror's."""
+    return np.searchsorted(ends, _pair_fractions(index, heads, tails, seed, FOLDS))
+
+
+def hold_out(index: Index, relation: int, share: float, seed: int) -> Iterator[tuple[Ints, Ints]]:
+    """The heads and tails of the share of a relation's facts that training must not see."""
+    for heads, tails in all_edges(index.graph, forward(relation)):
+        fractions = np.where(
+            missing_with_mirror(index, forward(relation), heads, tails, seed),
+            _pair_fractions(index, heads, tails, seed, HOLD_OUT),
+            hash_fractions(index, relation, heads, tails, seed),
         )
-        held = lots(index, relation, twin, heads, tails, 2 * seed) < share
-        yield heads[held], tails[held]
+        yield heads[fractions < share], tails[fractions < share]
+
+
+def sample_facts(index: Index, relation: int, share: float, salt: int) -> Iterator[tuple[Ints, Ints]]:
+    """The heads and tails of a share of a relation's facts. A newer graph keeps the sample."""
+    for heads, tails in all_edges(index.graph, forward(relation)):
+        drawn = hash_fractions(index, relation, heads, tails, salt) < share
+        yield heads[drawn], tails[drawn]

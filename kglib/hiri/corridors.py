@@ -1,6 +1,7 @@
 """Cuts from the graph the part that path discovery needs: the edges on short paths between sampled facts' ends.
 
-The motifs then join a few million edges at most, whatever the size of the graph.
+That part is a relation's corridor, and the sampled facts are its anchors. The motifs then join a few
+million edges at most, whatever the size of the graph.
 """
 
 from typing import NamedTuple
@@ -8,8 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Floats, Ints
-from kglib.graph.adjacency import Graph, degrees_of, linking_groups, lower_bound, spaced
-from kglib.graph.slots import Slots, clear, find_place, forget, new_slots, place_of
+from kglib.graph.adjacency import Graph, degrees_of, edge_origins, linking_groups, lower_bound
+from kglib.graph.edge_types import inverse
+from kglib.graph.slots import Slots, clear, find_place, new_slots, place_of, reset
+from kglib.graph.steady import spaced
 from kglib.hiri.settings import LONGEST_PATH, PathSettings
 from kglib.jit import inline_kernel, int64, kernel
 
@@ -21,7 +24,7 @@ LEAST_DIRECT_ANCHORS, DIRECT_COST = 50, 400
 PATH_COST = 12  # a path that closes is aggregated, which costs about as much as this many join rows
 EDGE_COST = 120  # an edge that is new to the corridor is shuffled and broadcast
 SHARED_EDGES = 4_000_000  # in a graph well below this size, the relations' corridors mostly share their edges
-MOST_BEGINNINGS = 4096  # if the least anchors' paths begin in more ways, no type of their length recurs
+MOST_PREFIXES = 4096  # with more distinct prefixes among the paths of six facts, hardly a path type recurs
 MOST_EDGES = 1 << 20  # in one relation's corridor
 
 
@@ -35,7 +38,7 @@ class Search(NamedTuple):
     goal: Slots  # the capped neighbours of the anchor's tail
     met: Ints  # whether a path has met each of them
     found: Slots  # the edges on paths
-    beginnings: Slots  # the paths' edge types but the last
+    prefixes: Slots  # the paths' edge types but the last
 
 
 @inline_kernel
@@ -87,12 +90,12 @@ def _search(graph: Graph, search: Search, head: int, tail: int, length: int, gro
         if place >= 0:
             work += PATH_COST
             search.met[place] = 1
-            beginning = 0
+            prefix = 0
             for step in range(depth + 1):
                 edge = search.edges[step, search.cursors[step] - 1]
                 place_of(search.found, edge)
-                beginning = beginning * 1_000_003 + _edge_type_of(graph, search.entities[step], edge)
-            place_of(search.beginnings, beginning)
+                prefix = prefix * 1_000_003 + _edge_type_of(graph, search.entities[step], edge)
+            place_of(search.prefixes, prefix)
     return work
 
 
@@ -120,16 +123,15 @@ def _cover(graph: Graph, search: Search, anchors: Ints, length: int, group_cap: 
     edge_cost = EDGE_COST * min(1.0, len(graph.neighbour) / SHARED_EDGES) ** 2
     known, work = search.found.used[0], 0
     long = length > ALWAYS_SEARCHED
-    clear(search.beginnings)
+    clear(search.prefixes)
     for number in range(len(anchors)):
-        if number <= LEAST_ANCHORS and search.beginnings.used[0] == MOST_BEGINNINGS:
+        if number <= LEAST_ANCHORS and search.prefixes.used[0] == MOST_PREFIXES:
             return 0
         spent = work + edge_cost * (search.found.used[0] - known)
         if spent > budget and (long or number >= LEAST_ANCHORS):
             return number
-        work += _join_ends(
-            graph, search, anchors[number, 0], anchors[number, 1], length, group_cap, budget if long else 2**62
-        )
+        head, tail = anchors[number, 0], anchors[number, 1]
+        work += _join_ends(graph, search, head, tail, length, group_cap, budget if long else 2**62)
     return len(anchors)
 
 
@@ -148,26 +150,24 @@ def describe_edges(graph: Graph, edges: Ints) -> tuple[Ints, Ints, Ints, Floats]
 
     A path's product of weights is the fourth root of its walk probability, as a geometric mean of both directions.
     """
-    groups = np.searchsorted(graph.group_start, edges, side="right") - 1
-    sources = np.searchsorted(graph.entity_start, groups, side="right") - 1
-    edge_types, targets = graph.group_edge_type[groups], graph.neighbour[edges]
-    degrees = (graph.group_start[groups + 1] - graph.group_start[groups]) * degrees_of(
-        graph, targets.astype(np.int64), edge_types.astype(np.int64) ^ 1
-    )
+    sources, edge_types = edge_origins(graph, edges)
+    targets = graph.neighbour[edges]
+    degrees = degrees_of(graph, sources, edge_types) * degrees_of(graph, targets, inverse(edge_types))
     return sources, edge_types, targets, degrees**-0.125
 
 
 def new_search(settings: PathSettings) -> Search:
+    """The working memory of `cut_corridor`."""
     edges = np.zeros((LONGEST_PATH, settings.entity_cap), np.int64)
     counts, cursors, entities = (np.zeros(LONGEST_PATH, np.int64) for _ in range(3))
     goal = new_slots(1 << settings.entity_cap.bit_length())
     met = np.zeros(len(goal.keys), np.int64)
-    return Search(edges, counts, cursors, entities, goal, met, new_slots(MOST_EDGES), new_slots(MOST_BEGINNINGS))
+    return Search(edges, counts, cursors, entities, goal, met, new_slots(MOST_EDGES), new_slots(MOST_PREFIXES))
 
 
 def cut_corridor(graph: Graph, search: Search, anchors: Ints, budget: int, settings: PathSettings) -> tuple[Ints, Ints]:
     """The corridor's edges, and for each length from 1 on, how many of the first anchors the budget covered."""
-    forget(search.found)
+    reset(search.found)
     covered = np.zeros(LONGEST_PATH, np.int64)
     covered[0] = _direct_anchors(graph, anchors, budget)
     for length in range(2, settings.max_length + 1):

@@ -21,7 +21,13 @@ from kglib.io.locations import Location
 
 # An anchor has a `length` of 1 or more, and stands once for each length that it serves.
 # With 32-bit ids, Spark packs both ends of an edge into one fast key.
-EDGE_SCHEMA = "src int, dst int, edge_type int, weight float, length int, number int"
+EDGE_SCHEMA = pa.schema(
+    {
+        **dict.fromkeys(["src", "dst", "edge_type"], pa.int32()),
+        "weight": pa.float32(),
+        **dict.fromkeys(["length", "number"], pa.int32()),
+    }
+)
 CORRIDOR, DIRECT, VERTEX = 0, -1, -2  # the `length` of the other rows
 STEPS = [f"step{number}" for number in range(LONGEST_PATH)]
 LEAST_SUPPORT = 2
@@ -42,10 +48,8 @@ def corridor_edges(
         corridors.append(edges)
         links.append(direct_edges(graph, anchors[: covered[0]]))
         ends.append(anchors[: covered.max()].ravel())
-        lengths, numbers = (
-            np.repeat(np.arange(1, LONGEST_PATH + 1), covered),
-            np.concatenate([*map(np.arange, covered)]),
-        )
+        lengths = np.repeat(np.arange(1, LONGEST_PATH + 1), covered)
+        numbers = np.concatenate([np.arange(count) for count in covered])
         yield _batch(*anchors[numbers].T, forward(relation), 1 / covered[lengths - 1], lengths, numbers)
     # Direct links are not capped, so longer paths must not use them.
     for kind, found in ((CORRIDOR, corridors), (DIRECT, links)):
@@ -56,8 +60,8 @@ def corridor_edges(
 
 
 def _batch(*columns: Any) -> pa.RecordBatch:
-    fields = zip(map(str.split, EDGE_SCHEMA.split(",")), np.broadcast_arrays(*columns), strict=True)
-    return pa.RecordBatch.from_pydict({name: column.astype(f"{kind}32") for (name, kind), column in fields})
+    pairs = zip(np.broadcast_arrays(*columns), EDGE_SCHEMA.types, strict=True)
+    return pa.record_batch([column.astype(kind.to_pandas_dtype()) for column, kind in pairs], schema=EDGE_SCHEMA)
 
 
 def discovered_paths(corridors: DataFrame, settings: PathSettings, partitions: int, scratch: Location) -> DataFrame:
@@ -67,7 +71,7 @@ def discovered_paths(corridors: DataFrame, settings: PathSettings, partitions: i
     distinct = corridors.withColumn("spread", spread).repartition(partitions, "spread").distinct().drop("spread")
     seen = Observation()
     distinct.observe(seen, F.max("length").alias("longest")).write.parquet(scratch.uri)
-    rows = corridors.sparkSession.read.schema(EDGE_SCHEMA).parquet(scratch.pattern)
+    rows = corridors.sparkSession.read.schema(corridors.schema).parquet(scratch.pattern)
     vertices = rows.where(F.col("length") == VERTEX).select(F.col("src").alias("id"))
     frame = GraphFrame(F.broadcast(vertices), F.broadcast(rows))
     found = [_count_types(frame, length, settings) for length in range(1, max(seen.get["longest"] or 1, 1) + 1)]

@@ -8,7 +8,7 @@ from kglib.hiri.settings import RegressionSettings
 
 
 def fit_elastic_net(features: sparse.csr_matrix, true: Flags, settings: RegressionSettings) -> tuple[Floats, float]:
-    """Eq. 4 to 6: the Θ and intercept that maximise the summed log-likelihood less λ₁‖Θ‖₁ + λ₂‖Θ‖₂².
+    """HiRi's Eq. 4 to 6: the Θ and intercept that maximise the summed log-likelihood less λ₁‖Θ‖₁ + λ₂‖Θ‖₂².
 
     Θ is split into its positive and negative parts, which makes the L1 term smooth within bounds.
     """

@@ -8,6 +8,8 @@ LONGEST_PATH = 6
 
 
 class PathSettings(Section):
+    """The keys under `paths`."""
+
     max_length: int = Field(default=6, ge=1, le=LONGEST_PATH)
     """The longest path type. Lengths above 3 are searched only where `work` affords them."""
     forward_only: bool = False
@@ -29,6 +31,8 @@ class PathSettings(Section):
 
 
 class WalkSettings(Section):
+    """The keys under `walks`."""
+
     edges: int = Field(default=512, ge=1)
     """One step of one path is exact up to this many edges, and samples them beyond."""
     frontier: int = Field(default=64, ge=1)
@@ -38,6 +42,8 @@ class WalkSettings(Section):
 
 
 class RegressionSettings(Section):
+    """The keys under `regression`."""
+
     facts: int = Field(default=70_000, ge=1)
     """The training facts of all regressions together, shared by the square root of each relation's size.
 
@@ -58,5 +64,18 @@ class RegressionSettings(Section):
 
 
 class FusionSettings(Section):
+    """The keys under `fusion`."""
+
     alpha: float | None = Field(default=None, ge=0)
     """α of Eq. 12, for the hiri preset. Unset: the one that was best on validation facts."""
+
+
+class HiriSettings(Section):
+    """All that HiRi reads."""
+
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    """Seeds every sample and split."""
+    paths: PathSettings = Field(default_factory=PathSettings)
+    walks: WalkSettings = Field(default_factory=WalkSettings)
+    regression: RegressionSettings = Field(default_factory=RegressionSettings)
+    fusion: FusionSettings = Field(default_factory=FusionSettings)

@@ -23,12 +23,13 @@ class Trie(NamedTuple):
 
 
 def pad(*paths: tuple[int, ...]) -> Ints:
-    return np.array([(*path, *[END] * (LONGEST_PATH - len(path))) for path in paths], np.int32).reshape(
-        -1, LONGEST_PATH
-    )
+    """int32 [paths, LONGEST_PATH]: path types in their array form."""
+    rows = [(*path, *[END] * (LONGEST_PATH - len(path))) for path in paths]
+    return np.array(rows, np.int32).reshape(-1, LONGEST_PATH)
 
 
 def lengths(paths: Ints) -> Ints:
+    """The number of steps of each path type."""
     return (paths != END).sum(axis=1)
 
 

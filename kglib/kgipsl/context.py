@@ -15,7 +15,7 @@ from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import ID_COLUMNS, Facts
 from kglib.psl.rules import Variable
 from kglib.ranking.answers import best_answers, judge_facts
-from kglib.ranking.model import LEAST_PROBABLE
+from kglib.ranking.calibration import LEAST_PROBABLE
 from kglib.ranking.scoring import Scorer
 
 ROUNDS = 2  # the predictions that share a ground rule with a fact, and those that share one with these

@@ -12,9 +12,9 @@ from kglib.columns import PARTS
 from kglib.graph.adjacency import Graph, edge_range, find_edge
 from kglib.graph.edge_types import backward, forward, is_backward, relation_of
 from kglib.graph.index import Index
-from kglib.graph.splits import lots
+from kglib.graph.splits import hash_fractions
+from kglib.graph.statistics import asking_edge_type
 from kglib.jit import kernel
-from kglib.ranking.gaps import asking_edge_type
 
 ID_COLUMNS = [f"{part}_id" for part in PARTS]
 
@@ -142,4 +142,4 @@ def asked_edge_types(answers: pa.Table) -> Ints:
 
 def chances(index: Index, entities: Ints, others: Ints, salts: Any) -> Any:
     """A number from 0 to 1 for each pair of entities and salt. It depends on names, and not on the task that asks."""
-    return lots(index, 0, -1, entities, others, salts)
+    return hash_fractions(index, 0, entities, others, salts)

@@ -20,7 +20,7 @@ from kglib.kgipsl.grounding import ground
 from kglib.kgipsl.inference import clause_weights, infer, prior_weights
 from kglib.kgipsl.plan import Plan, Purpose
 from kglib.kgipsl.reasons import RuleExplainer, restated, with_reasons
-from kglib.ranking.model import LEAST_PROBABLE
+from kglib.ranking.calibration import LEAST_PROBABLE
 
 if TYPE_CHECKING:
     from kglib.kgipsl.tasks import Block

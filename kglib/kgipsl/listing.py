@@ -11,7 +11,8 @@ from kglib.graph.edge_types import backward, forward, is_backward
 from kglib.kgipsl.accepting import Accepted
 from kglib.kgipsl.facts import Facts, asked_edge_types, asking_edge_types, places_in_groups
 from kglib.kgipsl.judgement import Judgement, with_columns
-from kglib.ranking.model import KNOTS, LEAST_PROBABLE
+from kglib.ranking.calibration import LEAST_PROBABLE
+from kglib.ranking.rankers import ranker_of
 from kglib.ranking.settings import PredictSettings
 from kglib.ranking.stored import ModelView
 
@@ -64,9 +65,7 @@ def _ranked(judgement: Judgement, added: Ints, added_edge_types: Ints) -> pa.Tab
 
 
 def _scores_for(probabilities: Floats, model: ModelView) -> Floats:
-    calibration = model.shared.calibration
-    strengths = np.interp(np.log(probabilities / calibration.missing_share), calibration.log_odds, KNOTS)
-    return strengths if model.settings.ranker.enabled else np.exp(strengths)
+    return ranker_of(model.settings).scores_of(model.shared.calibration.strength_of(probabilities))
 
 
 def _wanted_relations(names: Sequence[str], settings: PredictSettings) -> Flags:

@@ -9,12 +9,13 @@ from kglib.graph.adjacency import Graph, linking_groups
 from kglib.graph.edge_types import backward, forward, inverse, is_backward, relation_of
 from kglib.graph.index import Index
 from kglib.graph.sampling import sample_edges
+from kglib.graph.statistics import asking_edge_type
+from kglib.hiri.model import UNSEEN_PAIRS
 from kglib.hiri.trie import END, lengths
 from kglib.jit import kernel
 from kglib.kgipsl.clauses import Step
 from kglib.kgipsl.program import MinedRule
-from kglib.ranking.gaps import asking_edge_type
-from kglib.ranking.relations import MISSING, UNSEEN_PAIRS, RelationModel
+from kglib.ranking.relations import MISSING, RelationModel
 from kglib.ranking.scoring import Scorer
 
 SAMPLED_FACTS = 1000

@@ -6,10 +6,10 @@ from itertools import combinations
 from typing import Any, Literal, NamedTuple
 
 from kglib.errors import RunError
+from kglib.graph.wording import chain_text
 from kglib.kgipsl.clauses import Clause, Kind, Step
 from kglib.psl import rules as language
 from kglib.psl.rules import Atom, Comparison, Variable, quote
-from kglib.ranking.evidence import chain_text
 from kglib.ranking.stored import StoredModel
 
 PROGRAM, PROGRAM_TEXT = "joint.json", "program.psl"

@@ -9,13 +9,14 @@ from scipy import sparse
 
 from kglib.arrays import Flags
 from kglib.columns import PARTS
+from kglib.graph.wording import chain_text
 from kglib.kgipsl.accepting import Accepted
 from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import places_in_groups
 from kglib.kgipsl.grounding import Grounding
 from kglib.kgipsl.inference import Inferred
 from kglib.psl.atom_index import OBSERVED
-from kglib.ranking.evidence import NO_EVIDENCE, SEPARATOR, chain_text
+from kglib.ranking.evidence import SEPARATOR
 
 Item = dict[str, Any]  # an EVIDENCE_ITEM
 MOST_RULES = 2
@@ -89,7 +90,7 @@ def with_reasons(rows: pa.Table, reasons: list[list[Item]]) -> dict[str, pa.Arra
     explained = np.array([bool(items) for items in reasons], np.bool_)
     texts, items = [], []
     for first, row in zip(filter(None, reasons), rows.filter(explained).to_pylist(), strict=True):
-        rest = [] if row["evidence"] in (None, "", NO_EVIDENCE) else [row["evidence"]]
+        rest = [row["evidence"]] if row["evidence"] else []
         texts.append(SEPARATOR.join([item["text"] for item in first] + rest))
         items.append(first + (row["evidence_items"] or []))
     # Only the explained rows pass through Python: their new cells follow the old column, and are taken from there.

@@ -11,8 +11,9 @@ from kglib.arrays import Floats, Ints
 from kglib.columns import PARTS
 from kglib.graph.building import append_array, map_array
 from kglib.graph.edge_types import ANY, forward, relation_of
-from kglib.graph.index import Index, batches_of, unpack_once
+from kglib.graph.index import Index, unpack_once
 from kglib.kgipsl.facts import Facts, distinct_rows, edge_origins, edge_positions, edge_ranges
+from kglib.store.files import parquet_batches
 
 GIVEN = ("mentions", "confidence")
 BLOCK = 1 << 22
@@ -69,7 +70,7 @@ class Weights:
         def unpack(target: Path) -> None:
             for name in (name for name in GIVEN if any(_varies(file, name) for file in files)):
                 values = np.memmap(target / name, np.float32, "w+", shape=max(len(self.graph.neighbour), 1))
-                for batch in batches_of(files, [*PARTS, name]):
+                for batch in parquet_batches(files, [*PARTS, name]):
                     heads, relations, tails, given = (batch[part].to_numpy() for part in (*PARTS, name))
                     for ends in ((heads, forward(relations), tails), (tails, 2 * relations + 1, heads)):
                         edges = edge_positions(self.graph, *ends)

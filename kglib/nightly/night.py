@@ -159,10 +159,10 @@ class Night:
         def mrr(run: Run) -> float:
             settings = run.settings().model_copy(update={"seed": self.settings.seed})
             model = run.model.view(spark, graph.view(spark, training=True), settings)
-            return metrics_of(validate_fold(spark, graph, model, Fold.GATE, held).rank_sums)["mrr"]
+            return metrics_of(validate_fold(spark, model, Fold.GATE, held).rank_sums)["mrr"]
 
         with stage(spark, "gate"):
-            held = held_out_counts(spark, graph)
+            held = held_out_counts(graph)
             own, live_mrr = mrr(self.run), None
             if live:
                 live_mrr = own if live.run.manifest["model"] == self.run.manifest["model"] else mrr(live.run)

@@ -1,1 +1,1 @@
-"""Rules with constants, the shortlist, the re-ranker, calibration and evidence."""
+"""Ranks candidates by their signals, and gives them probabilities and evidence. `answers` is the way in."""

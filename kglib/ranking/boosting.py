@@ -1,18 +1,20 @@
-"""Fits the re-ranker, and the rate at which a query has missing answers, with LightGBM."""
+"""Fits the re-ranker, the rate of a query's missing answers, and the corrections of strengths, with LightGBM."""
 
 from typing import Any
 
 import lightgbm
 import numpy as np
 
-from kglib.arrays import Floats, starts_of
+from kglib.arrays import Flags, Floats, starts_of
 from kglib.ranking.examples import RankerExamples
-from kglib.ranking.forest import DEPTH, Forest, forest_of
+from kglib.ranking.forest import DEPTH, Forest, forest_of, join_forests
+from kglib.ranking.model import STRENGTH_FEATURES
 from kglib.ranking.settings import ModelSettings
 from kglib.ranking.softmax import softmax_loss
 
 FULL_SIZE_ANSWERS = 110_000  # with fewer answers to learn from, the trees are fewer and smaller
 FULL_RATE_ANSWERS = 30_000
+FULL_CORRECTION_FACTS = 10_000
 LEAST_ANSWERS = 100
 COMMON = {
     "verbosity": -1,
@@ -26,15 +28,16 @@ COMMON = {
 }
 
 
-def _forest(booster: lightgbm.Booster) -> Forest:
+def forest_from_booster(booster: lightgbm.Booster) -> Forest:
+    """The same trees as plain arrays."""
     return forest_of([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]])
 
 
-def train_ranker(examples: RankerExamples, settings: ModelSettings) -> lightgbm.Booster | None:
+def fit_ranker(examples: RankerExamples, settings: ModelSettings) -> Forest:
     """Trees that correct the shortlist's scores under its own softmax loss; none if answers are too few."""
     answers, ranker = int(examples.true.sum()), settings.ranker
     if answers < LEAST_ANSWERS or ranker.trees == 0:
-        return None
+        return forest_of([])
     starts, size = starts_of(examples.sizes), min(1.0, answers / FULL_SIZE_ANSWERS) ** 0.35
 
     def objective(corrections: Floats, _: Any) -> tuple[Floats, Floats]:
@@ -51,20 +54,20 @@ def train_ranker(examples: RankerExamples, settings: ModelSettings) -> lightgbm.
         "lambda_l2": 20.0,
         "max_delta_step": 3.0,
     }
-    return lightgbm.train(parameters, lightgbm.Dataset(examples.features), max(1, round(ranker.trees * size)))
+    trees = max(1, round(ranker.trees * size))
+    return forest_from_booster(lightgbm.train(parameters, lightgbm.Dataset(examples.features), trees))
 
 
-def fit_ranker(examples: RankerExamples, settings: ModelSettings) -> Forest:
-    booster = train_ranker(examples, settings)
-    return _forest(booster) if booster else forest_of([])
+def fit_rate(examples: RankerExamples, log_expected: Floats, settings: ModelSettings) -> Forest:
+    """A Poisson regression of a query's held-out answers on its best candidate's features.
 
-
-def fit_rate(examples: RankerExamples, settings: ModelSettings) -> Forest:
-    """A Poisson regression of a query's held-out answers on its best candidate's features."""
+    It corrects `log_expected`, the Good-Turing estimate, which is all that a small graph has to go by.
+    """
     answers = float(examples.answers.sum())
-    mean = (examples.answers @ examples.weights + 0.5) / (examples.weights.sum() + 1)
+    level = np.log((examples.answers @ examples.weights + 0.5) / (np.exp(log_expected) @ examples.weights + 5))
+    constant = forest_of([{"leaf_value": level}])
     if answers < LEAST_ANSWERS / 4:
-        return forest_of([{"leaf_value": np.log(mean)}])
+        return constant
     size = min(1.0, answers / FULL_RATE_ANSWERS) ** 0.25
     parameters = {
         **COMMON,
@@ -77,5 +80,30 @@ def fit_rate(examples: RankerExamples, settings: ModelSettings) -> Forest:
         "max_delta_step": 2.0,
         "poisson_max_delta_step": 0.1,
     }
-    dataset = lightgbm.Dataset(examples.leaders, examples.answers, weight=examples.weights)
-    return _forest(lightgbm.train(parameters, dataset, round(200 * size)))
+    start = level + log_expected
+    dataset = lightgbm.Dataset(examples.leaders, examples.answers, weight=examples.weights, init_score=start)
+    return join_forests([constant, forest_from_booster(lightgbm.train(parameters, dataset, round(200 * size)))])
+
+
+def fit_corrections(features: Floats, stored: Flags, weights: Floats, start: Floats, seed: int) -> Forest:
+    """Trees that correct the log-odds `start` of a stored fact against an absent one, by `STRENGTH_FEATURES`."""
+    facts = int(stored.sum())
+    if facts < LEAST_ANSWERS / 4 or stored.all():
+        return forest_of([])
+    size = min(1.0, facts / FULL_CORRECTION_FACTS) ** 0.25
+    parameters = {
+        **COMMON,
+        "objective": "binary",
+        "seed": seed,
+        "learning_rate": 0.15,
+        "num_leaves": max(2, round(16 * size)),
+        "max_bin": 63,
+        "feature_fraction": 0.6,
+        "min_data_in_leaf": max(10, round(40 * size)),
+        "min_sum_hessian_in_leaf": 3.0,
+        "lambda_l2": 20.0,
+        "max_delta_step": 2.0,
+        "monotone_constraints": list(STRENGTH_FEATURES.values()),
+    }
+    dataset = lightgbm.Dataset(features, stored, weight=weights / weights[stored].mean(), init_score=start)
+    return forest_from_booster(lightgbm.train(parameters, dataset, round(70 * size)))

@@ -1,10 +1,12 @@
 """Boosted trees as plain arrays: stored without pickles, and evaluated without LightGBM, several times as fast."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from kglib.arrays import Floats, Ints
+from kglib.errors import RunError
 from kglib.jit import kernel
 
 DEPTH = 7
@@ -17,6 +19,39 @@ class Forest(NamedTuple):
     feature: Ints  # uint32 [trees, LEAVES]
     threshold: Floats  # float32 [trees, LEAVES]: a greater value goes right
     value: Floats  # float32 [trees, LEAVES]
+
+    def to_json(self, names: Sequence[str]) -> dict[str, Any]:
+        """With the features that it uses by name, so that it outlives any order of the columns."""
+        used, feature = np.unique(self.feature, return_inverse=True)
+        parts = {"feature": feature, "threshold": self.threshold, "value": self.value}
+        return {
+            "features": [names[column] for column in used],
+            **{key: part.ravel().tolist() for key, part in parts.items()},
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any], names: Sequence[str]) -> "Forest":
+        """For input whose columns have these names."""
+        columns = columns_of(stored["features"], names).astype(np.uint32)
+        feature = columns[np.array(stored["feature"], np.int64)]
+        parts = feature, np.array(stored["threshold"], np.float32), np.array(stored["value"], np.float32)
+        return cls._make(part.reshape(-1, LEAVES) for part in parts)
+
+
+def columns_of(wanted: Sequence[str], names: Sequence[str]) -> Ints:
+    """Where each of a stored model's features is among the names. A model with an unknown one is refused."""
+    for name in wanted:
+        if name not in names:
+            raise RunError(
+                f"The model uses the feature {name!r}, which this kglib lacks; upgrade kglib, or train again."
+            )
+    return np.array([names.index(name) for name in wanted], np.int64)
+
+
+def join_forests(forests: Sequence[Forest], factor: float = 1.0) -> Forest:
+    """The forest whose value is the sum of theirs, times the factor."""
+    feature, threshold, value = (np.concatenate(parts) for parts in zip(*forests, strict=True))
+    return Forest(feature, threshold, value * np.float32(factor))
 
 
 def forest_of(trees: list[dict[str, Any]]) -> Forest:

@@ -1,34 +1,32 @@
-"""Chooses the entities to ask about a relation: those like the ones that have it."""
+"""Chooses the entities to ask about a relation: those that likely lack an answer."""
 
 import numpy as np
 
 from kglib.arrays import Floats, Ints
-from kglib.graph.adjacency import NO_EDGES, Graph
-from kglib.graph.edge_types import forward
+from kglib.graph.adjacency import NO_EDGES, Graph, edge_positions
 from kglib.graph.index import Index
-from kglib.graph.sampling import sample_edges
+from kglib.graph.roles import ALL_DEGREE, EXPECTED_MISSING, SMOOTHING, Role, profiles_of, role_of
+from kglib.graph.sampling import all_edges, sample_edges
+from kglib.hiri.model import PathModel
+from kglib.hiri.trie import lengths
 from kglib.jit import kernel
-from kglib.signals.profiles import ALL_DEGREE, NEED, SMOOTHING, Role, profiles_of
+from kglib.signals.paths import restating_paths
 
 POOL_FACTOR = 6  # entities looked at for each one that is asked
-LEAST_NEED = 0.01
+LEAST_MISSING = 0.01
 WELL_KNOWN = 0.5  # the power of its degree by which an entity is preferred: more edges, more evidence
+MOST_IMPLIED = 2 / 3  # of the queries, so that restating stored facts does not crowd out finding new ones
+MOST_LINKS = 3
 # A sample draws any entity; a member; a fact's entity; a member of a related edge type; or one that would be asked.
 MIXTURE = np.array([0.04, 0.12, 0.12, 0.2, 0.52])
-ASKED_PER_DRAW = 6
+ASKED_PER_DRAW = 4
 
 
-def asking_edge_type(graph: Graph, relation: int) -> int:
-    """The direction with fewer answers to a query. Asking one way only finds each gap once."""
-    return 2 * relation + int(len(graph.members(2 * relation + 1)) > len(graph.members(forward(relation))))
-
-
-def _lack(graph: Graph, role: Role) -> Floats:
+def _missing_odds(graph: Graph, role: Role) -> Floats:
     """For each edge type, how likely it is that a member without the role's edge type is missing it."""
-    sizes = np.diff(graph.member_start)
-    lack = role.having_once / (np.maximum(sizes - role.having, 0) + 2 * SMOOTHING)
-    lack[[role.edge_type, role.twin] if role.twin >= 0 else role.edge_type] = 0
-    return lack
+    odds = role.having_once / (np.maximum(np.diff(graph.member_start) - role.having, 0) + 2 * SMOOTHING)
+    odds[role.edge_type] = 0
+    return odds
 
 
 def _lowest(values: Ints, order: Floats | Ints, count: int) -> Ints:
@@ -47,59 +45,77 @@ def _without(entities: Ints, excluded: Ints) -> Ints:
     return kept[:count]
 
 
-def plausible_entities(index: Index, role: Role, count: int) -> Ints:
-    """Up to `count` entities that are the likeliest to lack an answer. Equals are chosen by a hash of their names."""
-    graph, keys, room = index.graph, index.entities.keys, POOL_FACTOR * count
-    members, degrees = graph.members(role.edge_type), graph.degrees(role.edge_type)
-    need = np.where(degrees < len(role.need), role.need[np.minimum(degrees, len(role.need) - 1)], degrees)
-    pool = [_lowest(members, keys[members] / 2.0**80 - need, room)]
-    lack = _lack(graph, role)
-    for other in np.argsort(-lack, kind="stable")[: int((lack >= LEAST_NEED).sum())]:
+def _lacking_implied(graph: Graph, edge_type: int, paths: PathModel) -> Ints:
+    """The entities that lack an answer which a mirror or an inverse of it restates."""
+    links = np.flatnonzero(restating_paths(paths, edge_type) & (lengths(paths.steps) == 1))
+    found = [NO_EDGES]
+    for link in paths.steps[links[np.argsort(-paths.confidences[links], kind="stable")][:MOST_LINKS], 0].tolist():
+        for entities, others in all_edges(graph, link) if link < graph.edge_types else ():
+            found.append(np.unique(entities[edge_positions(graph, entities, edge_type, others) < 0]))
+    return np.unique(np.concatenate(found))
+
+
+def _pool(graph: Graph, role: Role, room: int) -> Ints:
+    """The members that Good-Turing expects to lack most, and the outsiders that are most like members."""
+    members, degrees, expected = graph.members(role.edge_type), graph.degrees(role.edge_type), role.expected_missing
+    missing = np.where(degrees < len(expected), expected[np.minimum(degrees, len(expected) - 1)], degrees)
+    pool, odds = [_lowest(members, graph.key[members] / 2.0**80 - missing, room)], _missing_odds(graph, role)
+    for other in np.argsort(-odds, kind="stable")[: int((odds >= LEAST_MISSING).sum())]:
         outsiders = _without(graph.members(other), members)
-        pool.append(_lowest(outsiders, keys[outsiders], room))
+        pool.append(_lowest(outsiders, graph.key[outsiders], room))
         room -= len(pool[-1])
         if room <= 0:
             break
-    entities = np.unique(np.concatenate(pool)).astype(np.int64)
+    return np.unique(np.concatenate(pool)).astype(np.int64)
+
+
+def plausible_entities(index: Index, edge_type: int, paths: PathModel, count: int) -> Ints:
+    """Up to `count` entities that are the likeliest to lack an answer. Equals are chosen by a hash of their names."""
+    graph, role = index.graph, role_of(index.graph, edge_type)
+    implied = _lacking_implied(graph, edge_type, paths)
+    implied = _lowest(implied, graph.key[implied], int(MOST_IMPLIED * count))
+    entities = _without(_pool(graph, role, POOL_FACTOR * count), np.sort(implied))
     profiles = profiles_of(graph, role, NO_EDGES, entities)
-    priority = profiles[:, NEED] + WELL_KNOWN * profiles[:, ALL_DEGREE]
-    order = np.lexsort((keys[entities], -priority))
-    return np.sort(entities[order[profiles[order, NEED] >= np.log(LEAST_NEED)][:count]])
+    order = np.lexsort((graph.key[entities], -profiles[:, EXPECTED_MISSING] - WELL_KNOWN * profiles[:, ALL_DEGREE]))
+    likely = entities[order[profiles[order, EXPECTED_MISSING] >= np.log(LEAST_MISSING)]]
+    return np.sort(np.concatenate([implied, likely[: count - len(implied)]]))
 
 
 @kernel
-def _densities(graph: Graph, entities: Ints, edge_type: int, per_member: Floats, per_fact: float) -> Floats:
-    densities = np.zeros(len(entities))
-    for index, entity in enumerate(entities):
+def _expected_draws(graph: Graph, entities: Ints, edge_type: int, per_member: Floats, per_fact: float) -> Floats:
+    draws = np.zeros(len(entities))
+    for row, entity in enumerate(entities):
         for group in range(graph.entity_start[entity], graph.entity_start[entity + 1]):
-            densities[index] += per_member[graph.group_edge_type[group]]
+            draws[row] += per_member[graph.group_edge_type[group]]
             if graph.group_edge_type[group] == edge_type:
-                densities[index] += per_fact * (graph.group_start[group + 1] - graph.group_start[group])
-    return densities
+                draws[row] += per_fact * (graph.group_start[group + 1] - graph.group_start[group])
+    return draws
 
 
-def sample_entities(index: Index, role: Role, count: int, random: np.random.Generator) -> tuple[Ints, Floats]:
+def sample_entities(
+    index: Index, edge_type: int, paths: PathModel, count: int, random: np.random.Generator
+) -> tuple[Ints, Floats]:
     """An importance sample of all entities, plausible ones most often; each with the number that it stands for."""
-    graph, asked = index.graph, plausible_entities(index, role, ASKED_PER_DRAW * count)
-    sizes, facts = np.diff(graph.member_start), int(graph.degrees(role.edge_type).sum())
-    related = np.sqrt(_lack(graph, role)) * np.minimum(sizes, 8 * role.having)
+    graph = index.graph
+    if count >= graph.entities:
+        return np.arange(graph.entities), np.ones(graph.entities)
+    role, asked = role_of(graph, edge_type), plausible_entities(index, edge_type, paths, ASKED_PER_DRAW * count)
+    sizes, facts = np.diff(graph.member_start), int(graph.degrees(edge_type).sum())
+    related = np.sqrt(_missing_odds(graph, role)) * np.minimum(sizes, 8 * role.having)
     shares = MIXTURE * [1, facts > 0, facts > 0, related.any(), len(asked) > 0]
-    shares /= shares.sum()
-    by_edge_type = shares[3] * related / max(related.sum(), 1e-30)
-    by_edge_type[role.edge_type] = shares[1]
-    draws = random.multinomial(count, np.concatenate([shares[[0, 2, 4]], by_edge_type]) / (1 + 1e-9))
-    edge_types = np.repeat(np.arange(len(sizes)), draws[3:])
-    edge_types = edge_types[sizes[edge_types] > 0]
+    of_any, of_members, of_facts, of_related, of_asked = count * shares / shares.sum()
+    by_edge_type = of_related * related / max(related.sum(), 1e-30)
+    by_edge_type[edge_type] = of_members
+    per_fact, per_asked = min(of_facts / max(facts, 1), 0.5), min(of_asked / max(len(asked), 1), 1.0)
+    edge_types = np.repeat(np.arange(len(sizes)), random.poisson(by_edge_type))
     drawn = [
-        random.integers(graph.entities, size=draws[0]),
-        sample_edges(graph, role.edge_type, draws[1], random)[0],
-        random.choice(asked, min(draws[2], len(asked)), replace=False),
+        random.integers(graph.entities, size=random.poisson(of_any)),
+        sample_edges(graph, edge_type, random.binomial(facts, per_fact), random)[0],
+        asked[random.random(len(asked)) < per_asked],
         graph.member[graph.member_start[edge_types] + random.integers(sizes[edge_types])],
     ]
-    entities, times = np.unique(np.concatenate(drawn), return_counts=True)
-    per_fact, per_asked = (
-        min(share, size / max(count, 1)) / max(size, 1) for share, size in ((shares[2], facts), (shares[4], len(asked)))
-    )
-    density = shares[0] / graph.entities + per_asked * np.isin(entities, asked)
-    density += _densities(graph, entities, role.edge_type, by_edge_type / np.maximum(sizes, 1), per_fact)
-    return entities, times / (count * density)
+    entities = np.unique(np.concatenate(drawn))
+    per_member = by_edge_type / np.maximum(sizes, 1)
+    draws = of_any / graph.entities + _expected_draws(graph, entities, edge_type, per_member, -np.log1p(-per_fact))
+    never_drawn = np.exp(-draws) * (1 - per_asked * np.isin(entities, asked))
+    return entities, 1 / (1 - never_drawn)

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from kglib.graph.edge_types import is_backward, relation_of
+from kglib.graph.wording import chain_text
+from kglib.hiri.model import UNSEEN_PAIRS
 from kglib.hiri.settings import LONGEST_PATH
 from kglib.hiri.trie import END, reverse
-from kglib.ranking.evidence import chain_text
-from kglib.ranking.relations import UNSEEN_PAIRS
 
 # The columns of a model's `relations` table that hold its paths.
 PATH_SCHEMA = pa.schema(

@@ -5,31 +5,21 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints, run_slices
-from kglib.graph.adjacency import (
-    NO_EDGES,
-    Graph,
-    Query,
-    edge_range,
-    find_edges,
-    find_sorted,
-    lower_bound,
-    visible_degree,
-)
+from kglib.graph.adjacency import Graph, Query, edge_positions, edge_range, find_sorted, lower_bound, visible_degree
 from kglib.graph.edge_types import inverse
 from kglib.graph.slots import Slots, find_place
-from kglib.hiri.fusion import sigmoid
 from kglib.jit import int64, kernel
 from kglib.ranking.ranks import filtered_ranks
-from kglib.ranking.scoring import TWIN_BONUS, Answers, EdgeTypeScorer
+from kglib.ranking.scoring import Answers, EdgeTypeScorer
 
 
-class Contest(NamedTuple):
-    """The arguments of `filtered_ranks` other than the scores."""
+class Filtered(NamedTuple):
+    """A query's candidates once its true answers are filtered out: the arguments of `filtered_ranks`."""
 
-    rivals: Flags
-    places: Ints
+    wrong: Flags  # by place
+    places: Ints  # of the answers to be ranked, or -1
     floor: float
-    unreached: int
+    unreached: int  # wrong entities that are no candidate
 
 
 def _distinct(*parts: Ints) -> Ints:
@@ -38,46 +28,30 @@ def _distinct(*parts: Ints) -> Ints:
 
 
 @kernel
-def _contest(
-    graph: Graph, seen: Slots, query: Query, open_: Flags, targets: Ints, true: Ints
+def _filter(
+    graph: Graph, slots: Slots, query: Query, open_: Flags, targets: Ints, true: Ints
 ) -> tuple[Flags, Ints, int]:
-    entities, rivals, places = len(graph.entity_start) - 2, open_.copy(), np.empty(len(targets), np.int64)
+    entities, wrong, places = len(graph.entity_start) - 2, open_.copy(), np.empty(len(targets), np.int64)
     first, last = edge_range(graph, query.entity, query.edge_type)
     unreached = entities - (last - first)
     for entity in true:
         if entity < entities:
             unreached -= find_sorted(graph.neighbour, first, last, entity) < 0
-            place = find_place(seen, entity)
+            place = find_place(slots, entity)
             if place >= 0:
-                rivals[place] = False
-    for index, target in enumerate(targets):
-        places[index] = find_place(seen, target) if target < entities else -1
-    for rival in rivals:
-        unreached -= rival
-    return rivals, places, unreached
+                wrong[place] = False
+    for row, target in enumerate(targets):
+        places[row] = find_place(slots, target) if target < entities else -1
+    for is_wrong in wrong:
+        unreached -= is_wrong
+    return wrong, places, unreached
 
 
-def contest_of(scorer: EdgeTypeScorer, query: Query, answers: Answers, targets: Ints, also_true: Ints) -> Contest:
+def filter_answers(scorer: EdgeTypeScorer, answers: Answers, targets: Ints, also_true: Ints) -> Filtered:
     """`targets` (int64) include any hidden answer. One that the graph lacks ties with the unreached entities."""
-    true, seen = _distinct(targets, also_true), scorer.explorer.walk.seen
-    rivals, places, unreached = _contest(scorer.index.graph, seen, query, answers.open, targets, true)
-    return Contest(rivals, places, answers.floor, unreached)
-
-
-def ranks_by_alpha(scorer: EdgeTypeScorer, answers: Answers, contest: Contest, alphas: Floats) -> Floats:
-    """float64 [targets, alphas]: the ranks under Eq. 12, for the query just answered."""
-    base, local = (
-        sigmoid(scorer.global_scores()) + TWIN_BONUS * answers.twinned,
-        scorer.explorer.local.astype(np.float64),
-    )
-    # A rival that is below every target at both ends of the range is below them throughout.
-    low, high = base + alphas.min() * local, base + alphas.max() * local
-    lowest = [np.where(contest.places >= 0, end[contest.places], contest.floor).min() for end in (low, high)]
-    kept = np.flatnonzero(contest.rivals & ((low >= lowest[0]) | (high >= lowest[1])))
-    rows = np.concatenate([contest.places, kept])
-    places = np.where(contest.places >= 0, np.arange(len(contest.places)), -1)
-    narrowed = Contest(np.arange(len(rows)) >= len(places), places, contest.floor, contest.unreached)
-    return np.column_stack([filtered_ranks(scores, *narrowed) for scores in base[rows] + alphas[:, None] * local[rows]])
+    true, slots = _distinct(targets, also_true), scorer.candidates.slots
+    wrong, places, unreached = _filter(scorer.index.graph, slots, answers.query, answers.open, targets, true)
+    return Filtered(wrong, places, answers.floor, unreached)
 
 
 @kernel
@@ -85,19 +59,19 @@ def _popularity_ranks(graph: Graph, query: Query, ordered: Ints, targets: Ints, 
     """`ordered` has the numbers of facts of all entities that have any, sorted."""
     entities, own, ranks = len(graph.entity_start) - 2, np.empty(len(targets), np.int64), np.empty(len(targets))
     first, last = edge_range(graph, query.entity, query.edge_type)
-    for index, target in enumerate(targets):
+    for row, target in enumerate(targets):
         stored = find_sorted(graph.neighbour, first, last, target) >= 0
-        own[index] = visible_degree(graph, query.hidden, target, inverse(query.edge_type)) - stored
-        below = lower_bound(ordered, 0, len(ordered), own[index])
-        through = lower_bound(ordered, 0, len(ordered), own[index] + 1)
-        level = through - below + (entities - len(ordered)) * (own[index] == 0)
-        ranks[index] = 1 + len(ordered) - through + level / 2
+        own[row] = visible_degree(graph, query.hidden, target, inverse(query.edge_type)) - stored
+        below = lower_bound(ordered, 0, len(ordered), own[row])
+        through = lower_bound(ordered, 0, len(ordered), own[row] + 1)
+        level = through - below + (entities - len(ordered)) * (own[row] == 0)
+        ranks[row] = 1 + len(ordered) - through + level / 2
     for position in range(first, last + len(true)):
         answer = int64(graph.neighbour[position]) if position < last else true[position - last]
         if position < last or (answer < entities and find_sorted(graph.neighbour, first, last, answer) < 0):
             facts = visible_degree(graph, query.hidden, answer, inverse(query.edge_type))
-            for index in range(len(targets)):
-                ranks[index] -= (facts > own[index]) + (facts == own[index]) / 2
+            for row in range(len(targets)):
+                ranks[row] -= (facts > own[row]) + (facts == own[row]) / 2
     return ranks
 
 
@@ -109,6 +83,7 @@ class Popularity:
         self._sorted = np.sort(graph.degrees(inverse(edge_type)))
 
     def ranks(self, entity: int, targets: Ints, also_true: Ints) -> Floats:
+        """The filtered rank of each target."""
         query = Query(int(entity), self._edge_type)
         return _popularity_ranks(self._graph, query, self._sorted, targets, _distinct(targets, also_true))
 
@@ -127,13 +102,15 @@ class Ranking:
         scorer, unseen = self._scorer, self._graph.entities
         entity, targets = entity if entity >= 0 else unseen, np.where(targets >= 0, targets, unseen)
         also_true = np.concatenate([self._held_answers[self._held.get(entity, slice(0))], targets])
-        stored = find_edges(self._graph, entity, scorer.edge_type, targets)[0] >= 0
-        ranks, repeated = np.empty(len(targets)), stored.nonzero()[0]
-        # A test fact that is stored too is hidden, alone, so that no test fact changes another's score.
-        rounds = [(~stored, NO_EDGES)] * (len(repeated) < len(targets))
-        for chosen, hidden in [*rounds, *((one, targets[one]) for one in repeated[:, None])]:
-            query = scorer.query(entity, hidden)
+        stored, ranks = edge_positions(self._graph, entity, scorer.edge_type, targets) >= 0, np.empty(len(targets))
+
+        def rank(query: Query, chosen: Ints) -> Floats:
             answers = scorer.answer(query)
-            contest = contest_of(scorer, query, answers, targets[chosen], also_true)
-            ranks[chosen] = filtered_ranks(answers.scores, *contest)
+            return filtered_ranks(answers.scores, *filter_answers(scorer, answers, chosen, also_true))
+
+        if not stored.all():
+            ranks[~stored] = rank(scorer.query(entity), targets[~stored])
+        # A test fact that is stored too is hidden, alone, so that no test fact changes another's score.
+        for row in np.flatnonzero(stored):
+            ranks[[row]] = rank(scorer.query(entity, targets[[row]]), targets[[row]])
         return ranks, self._popularity.ranks(entity, targets, also_true), stored

@@ -9,19 +9,19 @@ HITS_AT = (1, 3, 10)
 
 
 @kernel
-def filtered_ranks(scores: Floats, rivals: Flags, places: Ints, floor: float, unreached: int) -> Floats:
-    """The rank of the candidate at each place (-1: not a candidate) among the rivals and `unreached` more at `floor`.
+def filtered_ranks(scores: Floats, wrong: Flags, places: Ints, floor: float, unreached: int) -> Floats:
+    """The rank of the candidate at each place (-1: none) among the wrong ones and `unreached` more at `floor`.
 
-    No true answer is a rival, so the answers do not push each other down.
+    No true answer counts as wrong, so the answers do not push each other down.
     """
     ranks = np.empty(len(places))
-    for index, place in enumerate(places):
+    for row, place in enumerate(places):
         own = scores[place] if place >= 0 else floor
         above, level = unreached * (floor > own), unreached * (floor == own)
         for other in range(len(scores)):
-            above += rivals[other] & (scores[other] > own)
-            level += rivals[other] & (scores[other] == own)
-        ranks[index] = 1 + above + level / 2
+            above += wrong[other] & (scores[other] > own)
+            level += wrong[other] & (scores[other] == own)
+        ranks[row] = 1 + above + level / 2
     return ranks
 
 

@@ -1,86 +1,87 @@
 """The model of one relation in one direction, and its stored form, which is keyed on names."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from kglib.arrays import Floats, Ints
-from kglib.graph.edge_types import ANY
-from kglib.graph.names import Texts
+from kglib.arrays import Floats
+from kglib.graph.adjacency import Graph
+from kglib.graph.edge_types import backward, forward, relation_of
+from kglib.graph.index import Index
+from kglib.graph.statistics import asking_edge_type, shape_of
+from kglib.hiri.model import PathModel
 from kglib.hiri.settings import LONGEST_PATH
-from kglib.hiri.trie import pad
-from kglib.ranking.exploring import CLUE_NAMES
-from kglib.ranking.settings import ModelSettings
 
-UNSEEN_PAIRS = 5  # a path's confidence is hits / (total + UNSEEN_PAIRS)
 MISSING = 2**30  # an edge type that no edge has
-
-# The query's own entity, then walks that tell how near a candidate is by whatever relations.
-WILDCARD_PATHS = pad((), (ANY,), (ANY,) * 2, (ANY,) * 3, (ANY,) * 4)
-
-MODEL_SCHEMA = (
-    "relation string, backward boolean, steps array<int>, hits array<int>, totals array<int>, "
-    "hiri_weights array<float>, hiri_intercept float, path_weights array<float>, clue_weights array<float>"
+UNTRAINED_WEIGHT = 0.3  # before training, every feature of the shortlist speaks a little for a candidate
+MODEL_SCHEMA = pa.schema(
+    {
+        "relation": pa.string(),
+        "backward": pa.bool_(),
+        **dict.fromkeys(["steps", "hits", "totals"], pa.list_(pa.int32())),
+        "hiri_intercept": pa.float32(),
+        **dict.fromkeys(["hiri_weights", "path_weights", "feature_weights", "shape"], pa.list_(pa.float32())),
+        "asks_gaps": pa.bool_(),
+    }
 )
 
 
 @dataclass(frozen=True)
-class RelationModel:
-    steps: Ints  # int32 [paths, LONGEST_PATH]
-    hits: Ints  # int32 [paths]: the stored facts among the pairs that the path joins, from the sampled entities
-    totals: Ints  # int32 [paths]: all of those pairs
-    hiri_weights: Floats  # float32 [paths]: Θ of Eq. 3
-    hiri_intercept: float
-    path_weights: Floats  # float32 [paths]: the shortlist's weights on the fourth roots of the walk probabilities
-    clue_weights: Floats  # float32 [len(CLUE_NAMES)]
+class RelationModel(PathModel):
+    """HiRi's model of an edge type, with the shortlist's weights, and what must not change with the graph."""
 
-    @property
-    def confidences(self) -> Floats:
-        return (self.hits / (self.totals + UNSEEN_PAIRS)).astype(np.float32)
+    path_weights: Floats  # float32 [paths]: on the fourth roots of the walk probabilities
+    feature_weights: Floats  # float32: on the layout's `shortlist_names`
+    shape: Floats  # float32: the trees tell relations apart by it, so it stays as it was in training
+    asks_gaps: bool  # whether this is the direction in which the relation's gaps are asked, and its facts judged
 
-    def to_batch(self, relation: str, backward: bool) -> pa.RecordBatch:
-        columns = {"relation": pa.array([relation]), "backward": pa.array([backward])}
-        for field in fields(self):
-            value = getattr(self, field.name)
-            columns[field.name] = pa.array([value.ravel()]) if np.ndim(value) else pa.array([value], pa.float32())
-        return pa.RecordBatch.from_pydict(columns)
+    def to_batch(self, relation: str, is_backward: bool) -> pa.RecordBatch:
+        """One row of `MODEL_SCHEMA`."""
+        values = {"relation": relation, "backward": is_backward, **vars(self), "steps": self.steps.ravel()}
+        return pa.RecordBatch.from_pylist([values], MODEL_SCHEMA)
 
 
-def fixed_paths(settings: ModelSettings) -> Ints:
-    """The path types that every relation's model starts with."""
-    return WILDCARD_PATHS if settings.ranker.enabled else WILDCARD_PATHS[:1]
+def untrained_weights(names: Sequence[str]) -> Floats:
+    """The shortlist's weights before training."""
+    return np.array([0 if name == "has_none" else UNTRAINED_WEIGHT for name in names], np.float32)
 
 
-def untrained_model(paths: Ints) -> RelationModel:
-    """For a relation that training never saw: every clue speaks a little for a candidate."""
-    counts, weights = np.zeros(len(paths), np.int32), np.zeros(len(paths), np.float32)
-    clue_weights = np.array([0.0 if name == "unused" else 0.3 for name in CLUE_NAMES], np.float32)
-    return RelationModel(paths, counts, counts, weights, -5.0, weights, clue_weights)
+def relation_model(graph: Graph, edge_type: int, paths: PathModel, feature_names: Sequence[str]) -> RelationModel:
+    """A model with these paths, whose shortlist is untrained."""
+    return RelationModel(
+        **vars(paths),
+        path_weights=np.zeros(len(paths.steps), np.float32),
+        feature_weights=untrained_weights(feature_names),
+        shape=shape_of(graph, edge_type),
+        asks_gaps=edge_type == asking_edge_type(graph, relation_of(edge_type)),
+    )
 
 
 class RelationModels:
     """Stored models, translated to the relation ids of the graph at hand, which may be newer than they are."""
 
-    def __init__(self, table: pa.Table, vocabulary: Sequence[str], relations: Texts) -> None:
-        self._table = table
-        numbers = np.array([relations.find(name) for name in vocabulary])
-        self._edge_types = np.where(numbers < len(relations), 2 * numbers, MISSING).repeat(2) + np.tile(
-            [0, 1], len(numbers)
-        )
-        number_of = dict(zip(vocabulary, numbers.tolist(), strict=True))
-        keys = zip(table["relation"].to_pylist(), table["backward"].to_pylist(), strict=True)
-        self._rows = {2 * number_of[name] + backward: row for row, (name, backward) in enumerate(keys)}
+    def __init__(self, table: pa.Table, vocabulary: Sequence[str], index: Index, weight_columns: list[int]) -> None:
+        """`weight_columns` tells, for each of the shortlist's features, where it is among the stored weights."""
+        self._table, self._weight_columns = table, weight_columns
+        ids = index.relations.find_all(pa.array(vocabulary, pa.string()))
+        both_ways = np.column_stack([forward(ids), backward(ids)])
+        self._edge_types = np.where((ids < len(index.relations))[:, None], both_ways, MISSING).ravel()
+        ids = index.relations.find_all(table["relation"].combine_chunks())
+        edge_types = np.where(table["backward"].to_numpy(), backward(ids), forward(ids))
+        self._rows = {edge_type: row for row, edge_type in enumerate(edge_types.tolist())}
 
     def get(self, edge_type: int) -> RelationModel | None:
+        """None for a relation that training never saw."""
         if edge_type not in self._rows:
             return None
-        cells = {field.name: self._table[field.name][self._rows[edge_type]] for field in fields(RelationModel)}
-        values: dict[str, Any] = {
-            name: cell.as_py() if name == "hiri_intercept" else np.array(cell.values) for name, cell in cells.items()
-        }
-        model = RelationModel(**values)
-        steps = np.where(model.steps < 0, model.steps, self._edge_types[np.maximum(model.steps, 0)])
-        return replace(model, steps=steps.astype(np.int32).reshape(-1, LONGEST_PATH))
+        values: dict[str, Any] = {}
+        for field in fields(RelationModel):
+            cell = self._table[field.name][self._rows[edge_type]]
+            values[field.name] = np.array(cell.values) if isinstance(cell, pa.ListScalar) else cell.as_py()
+        steps = values["steps"].reshape(-1, LONGEST_PATH)
+        values["steps"] = np.where(steps < 0, steps, self._edge_types[np.maximum(steps, 0)]).astype(np.int32)
+        values["feature_weights"] = values["feature_weights"][self._weight_columns]
+        return RelationModel(**values)

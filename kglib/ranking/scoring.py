@@ -1,53 +1,53 @@
 """Answers queries with a trained model. Executors, `ask` and the tests all come through here."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
-from kglib.graph.adjacency import NO_EDGES, Query, hiding
-from kglib.graph.edge_types import relation_of
+from kglib.graph.adjacency import NO_EDGES, Query
+from kglib.graph.edge_types import backward, forward, relation_of
+from kglib.graph.hiding import hide_answers
 from kglib.graph.index import Index
-from kglib.graph.statistics import TWIN_SHARE
-from kglib.hiri.fusion import fuse, global_scores, sigmoid
-from kglib.hiri.walks import Walk
-from kglib.jit import kernel
-from kglib.ranking.exploring import Explorer, Workspace, add_candidates, new_workspace
-from kglib.ranking.features import Describer, Shortlist, best_places, shortlist_scores
+from kglib.hiri.model import untrained_paths
+from kglib.hiri.walker import Walker, Workspace
+from kglib.ranking.features import layout_of
 from kglib.ranking.forest import evaluate
-from kglib.ranking.gaps import asking_edge_type
-from kglib.ranking.model import SharedModel
-from kglib.ranking.relations import RelationModel, RelationModels, fixed_paths, untrained_model
+from kglib.ranking.model import STRENGTH_FEATURES, SharedModel
+from kglib.ranking.rankers import ranker_of
+from kglib.ranking.relations import RelationModel, RelationModels, relation_model
+from kglib.ranking.search import Search, best_places
 from kglib.ranking.settings import ModelSettings
+from kglib.signals import SignalContext
 
-LONGEST_SHORTLIST = 1000
-TRUSTED_LINK = 0.5  # a direct link of this confidence puts a candidate on the shortlist
-MOST_ADDED = 4  # where more such are left over, the shortlist has taken the better ones already
-TWIN_BONUS = 100.0  # training hides twins, so no weight knows that a stored twin all but proves a fact
+RANKER_COLUMNS = 3  # the first of STRENGTH_FEATURES
 
 
 @dataclass(frozen=True)
 class Answers:
     """The candidates of one query, by place. Valid until the scorer's next query."""
 
+    query: Query
     entities: Ints
     scores: Floats
+    log_total: float  # the strength of the query as a whole
     open: Flags  # not a visible answer already
-    twinned: Flags  # stored under the relation's twin
+    proposed: int  # the places that signals proposed; any after these were only asked about
     floor: float  # the score of every entity that is no candidate
     wanted: Ints  # the places of the entities that the caller asked about, -1 for one that found no room
 
     def best(self, count: int) -> Ints:
+        """The open places with the highest scores, the best first."""
         return best_places(self.scores, self.entities, self.open, count)
 
 
-@kernel
-def _reached_by(walk: Walk, nodes: Ints) -> Flags:
-    reached = np.zeros(walk.seen.used[0], np.bool_)
-    for node in nodes:
-        for arrival in range(walk.node_start[node], walk.node_start[node + 1]):
-            reached[walk.arrivals.place[arrival]] = True
-    return reached
+class Assessment(NamedTuple):
+    """Some candidates of one query, as calibration sees them."""
+
+    features: Floats  # float32 [candidates, len(STRENGTH_FEATURES)]
+    implied: Flags  # it only restates stored facts
+    premise_confidence: Floats  # how sure the facts of its best path are
 
 
 class EdgeTypeScorer:
@@ -60,85 +60,60 @@ class EdgeTypeScorer:
         model: RelationModel,
         shared: SharedModel,
         settings: ModelSettings,
-        space: Workspace,
+        workspace: Workspace,
     ) -> None:
         self.index, self.edge_type, self.model, self.shared, self.settings = index, edge_type, model, shared, settings
-        self.explorer = Explorer(index.graph, edge_type, int(index.twins[edge_type]), model.steps, settings, space)
-        self.describer = Describer(self.explorer, model)
-        self.side = int(edge_type != asking_edge_type(index.graph, relation_of(edge_type)))
-        paths = self.describer.paths
-        self._trusted_links = paths.node[(paths.length == 1) & (paths.confidence >= TRUSTED_LINK)]
-        self._floor = -np.inf if settings.ranker.enabled else sigmoid(np.array([model.hiri_intercept])).item()
+        walker = Walker(index.graph, model.steps, settings.walks, workspace)
+        context = SignalContext(index, edge_type, walker, model, model.path_weights, model.shape)
+        self.search, self.candidates = Search(shared.signals, context, model.feature_weights), workspace.candidates
+        self.ranker = ranker_of(settings)(self.search, model, shared, settings)
+        self._relation = index.relations.names[relation_of(edge_type)]
+        self._names = [name for signal in shared.signals for name in signal.features]
+        wanted = list(STRENGTH_FEATURES)[RANKER_COLUMNS:]
+        self._strength_columns = np.array([self._names.index(name) if name in self._names else -1 for name in wanted])
 
     def query(self, entity: int, hidden: Ints = NO_EDGES) -> Query:
-        """The query for an entity, asked as if the given answers were not stored."""
+        """The query for an entity, asked as if the given answers were not stored, nor their mirrors under a twin."""
         if len(hidden) == 0:
             return Query(int(entity), self.edge_type)
-        return hiding(self.index.graph, int(entity), self.edge_type, hidden, self.explorer.twin)
-
-    def shortlist(self, query: Query, allowed: Flags) -> Shortlist:
-        """Of a query just explored. One with many answers is likely to lack many, so its shortlist is longer."""
-        explorer, least = self.explorer, self.settings.ranker.shortlist
-        scores = shortlist_scores(explorer, query, self.describer.paths, self.model.clue_weights)
-        length = max(least, min(least + int(len(allowed) - allowed.sum()) // 2, LONGEST_SHORTLIST))
-        places = best_places(scores, explorer.entities, allowed, length)
-        if len(self._trusted_links):
-            # The regression seldom sees direct links, and so underrates them.
-            linked = _reached_by(explorer.walk, self._trusted_links)[: len(allowed)] & allowed
-            linked[places] = False
-            if 0 < linked.sum() <= MOST_ADDED:
-                places = np.concatenate([places, best_places(scores, explorer.entities, linked, length)])
-        return Shortlist(places, scores, explorer.clues(query, places))
-
-    def global_scores(self) -> Floats:
-        """Eq. 3, for the query just explored."""
-        explorer = self.explorer
-        return global_scores(explorer.walk, explorer.trie, self.model.hiri_weights, self.model.hiri_intercept)
+        twin = self.index.twin(self.edge_type).edge_type
+        return hide_answers(self.index.graph, int(entity), self.edge_type, hidden, twin)
 
     def answer(self, query: Query, wanted: Ints = NO_EDGES) -> Answers:
-        """Score every candidate. `wanted` entities (int64) get a score too, and change no other."""
-        explorer = self.explorer
-        explorer.explore(query)
-        twins = self.index.graph.neighbours(query.entity, explorer.twin) if explorer.twin >= 0 else NO_EDGES
-        lone_twins = explorer.unanswered(query, twins)
-        reached = len(explorer.entities)
-        twin_places = add_candidates(explorer.walk, lone_twins) if len(lone_twins) else NO_EDGES
-        wanted_places = add_candidates(explorer.walk, wanted) if len(wanted) else NO_EDGES
-        unknown = ~explorer.known(query)
-        unknown[0] &= query.entity < self.index.graph.entities
-        if self.settings.ranker.enabled:
-            scores = self._rerank(query, unknown, reached)
-        else:
-            scores = fuse(self.global_scores(), explorer.local, self.shared.alpha)
-        twinned = np.zeros(len(scores), np.bool_)
-        if len(twin_places):
-            twinned[twin_places[twin_places >= 0]] = True
-            scores[twinned] += TWIN_BONUS
-        return Answers(explorer.entities, scores, unknown, twinned, self._floor, wanted_places)
-
-    def _rerank(self, query: Query, unknown: Flags, reached: int) -> Floats:
-        """Each candidate's log of the held-out facts expected there: the query's rate times the candidate's softmax."""
-        shortlist = self.shortlist(query, unknown[:reached])
-        places, scores = shortlist.places, shortlist.scores.astype(np.float64)
-        if len(places) == 0:
-            return scores - scores.max() - TWIN_BONUS / 4
-        features = self.describer.features(query, shortlist)
-        corrections = evaluate(self.shared.ranker, features)
-        listed = scores[places] + corrections
-        # Below the shortlist its order is kept, at the level of its last quarter.
-        tail = np.sort(corrections[3 * len(places) // 4 :])
-        scores += tail[len(tail) // 2]
-        scores[places] = listed
-        top = listed.max()
-        rate = evaluate(self.shared.rate, features[:1])[0] + self.shared.shifts[self.side]
-        return scores + (rate - top - np.log(np.exp(listed - top).sum()))
+        """Score every candidate. `wanted` entities get a score too, and change no other."""
+        graph, candidates = self.index.graph, self.candidates
+        self.search.run(query)
+        proposed = len(candidates)
+        wanted_places = candidates.add(wanted) if len(wanted) else NO_EDGES
+        unknown = ~candidates.known(graph, query)
+        unknown[0] &= query.entity < graph.entities
+        scores, log_total = self.ranker.score(query, unknown[:proposed])
+        return Answers(
+            query, candidates.entities, scores, log_total, unknown, proposed, self.ranker.floor, wanted_places
+        )
 
     def strengths(self, scores: Floats) -> Floats:
-        """Scores on the logarithmic scale that calibration reads."""
-        return scores if self.settings.ranker.enabled else np.log(np.maximum(scores, 1e-30))
+        """Scores on a logarithmic scale."""
+        return self.ranker.strengths(scores)
 
-    def probabilities(self, scores: Floats, twinned: Flags) -> Floats:
-        return np.where(twinned, TWIN_SHARE, self.shared.calibration.probability(self.strengths(scores)))
+    def assess(self, answers: Answers, places: Ints) -> Assessment:
+        """Some distinct candidates of the query just answered."""
+        columns = np.concatenate([*self.search.columns(answers.query, places), np.zeros((len(places), 1))], axis=1)
+        features, strengths = (
+            np.empty((len(places), len(STRENGTH_FEATURES)), np.float32),
+            self.strengths(answers.scores[places]),
+        )
+        features[:, 0], features[:, 1], features[:, 2] = strengths, answers.log_total, strengths - answers.log_total
+        features[:, RANKER_COLUMNS:] = columns[:, self._strength_columns]
+        implied, premises = (columns[:, self._names.index(name)] for name in ("implied", "premise_confidence"))
+        return Assessment(features, implied > 0, premises)
+
+    def probabilities(self, assessment: Assessment) -> Floats:
+        """The chance that each candidate is true, given that the graph lacks it. It needs its premises to be true."""
+        strengths = assessment.features[:, 0] + evaluate(self.shared.corrections, assessment.features).astype(
+            np.float64
+        )
+        return self.shared.calibration.probabilities(strengths, self._relation) * assessment.premise_confidence
 
 
 class Scorer:
@@ -146,11 +121,23 @@ class Scorer:
 
     def __init__(self, index: Index, models: RelationModels, shared: SharedModel, settings: ModelSettings) -> None:
         self.index, self.models, self.shared, self.settings = index, models, shared, settings
-        self._space = new_workspace()
+        self._workspace = Workspace()
         self._ready: EdgeTypeScorer | None = None
 
     def of(self, edge_type: int) -> EdgeTypeScorer:
+        """The scorer of one edge type. It is valid until another is asked for."""
         if self._ready is None or self._ready.edge_type != edge_type:
-            model = self.models.get(edge_type) or untrained_model(fixed_paths(self.settings))
-            self._ready = EdgeTypeScorer(self.index, int(edge_type), model, self.shared, self.settings, self._space)
+            model = self.model(int(edge_type))
+            self._ready = EdgeTypeScorer(self.index, int(edge_type), model, self.shared, self.settings, self._workspace)
         return self._ready
+
+    def asking_edge_type(self, relation: int) -> int:
+        """The direction in which a relation's gaps are asked. It gives every fact of the relation its probability."""
+        return forward(relation) if self.model(forward(relation)).asks_gaps else backward(relation)
+
+    def model(self, edge_type: int) -> RelationModel:
+        """The stored model of an edge type, or an untrained one if training never saw its relation."""
+        if model := self.models.get(edge_type):
+            return model
+        paths = untrained_paths(ranker_of(self.settings).fixed_paths)
+        return relation_model(self.index.graph, edge_type, paths, layout_of(self.shared.signals).shortlist_names)

@@ -3,10 +3,12 @@
 from pydantic import Field
 
 from kglib.config import Section
-from kglib.hiri.settings import FusionSettings, PathSettings, RegressionSettings, WalkSettings
+from kglib.hiri.settings import HiriSettings
 
 
 class RankerSettings(Section):
+    """The keys under `ranker`."""
+
     enabled: bool = True
     """Rank by the shortlist and the re-ranker. Off, the score is HiRi's Eq. 12."""
     constants: bool = True
@@ -26,15 +28,25 @@ class RankerSettings(Section):
 
 
 class CalibrationSettings(Section):
+    """The keys under `calibration`."""
+
     missing_share: float | None = Field(default=None, gt=0, le=10)
-    """True facts that the graph lacks, for each one that it has. Unset: as many as the validation facts, else 0.1."""
+    """True facts that the graph lacks, for each one that it has. Unset: estimated from the graph, by relation."""
     answerless: int = Field(default=12_000, ge=1)
-    """The queries without a held-out answer that are asked to learn the rate of answers, and again to calibrate."""
+    """The queries without a held-out answer that teach the re-ranker how many answers a query lacks."""
+    queries: int = Field(default=24_000, ge=1)
+    """The queries whose absent answers are sampled to fit the probabilities."""
+    facts: int = Field(default=16_000, ge=1)
+    """The stored facts that are hidden, one at a time, to fit the probabilities."""
 
 
 class PredictSettings(Section):
+    """The keys under `predict`."""
+
     top: int = Field(default=10, ge=1, le=10_000)
     """The most answers listed for one query."""
+    likely: int = Field(default=1000, ge=0, le=10_000)
+    """With no queries given, answers of probability one half or more are listed beyond `top`, up to this many."""
     budget: int = Field(default=100_000, ge=1)
     """With no queries given, the (entity, relation) pairs that are asked."""
     min_probability: float = Field(default=0.1, ge=0, le=1)
@@ -51,15 +63,9 @@ class PredictSettings(Section):
     """The most paths and rules given as evidence for one fact."""
 
 
-class ModelSettings(Section):
+class ModelSettings(HiriSettings):
     """All that the model's algorithms read; `kglib.settings` adds the rest of the tree."""
 
-    seed: int = Field(default=0, ge=0, lt=2**31)
-    """Seeds every sample and split."""
-    paths: PathSettings = Field(default_factory=PathSettings)
-    walks: WalkSettings = Field(default_factory=WalkSettings)
-    regression: RegressionSettings = Field(default_factory=RegressionSettings)
-    fusion: FusionSettings = Field(default_factory=FusionSettings)
     ranker: RankerSettings = Field(default_factory=RankerSettings)
     calibration: CalibrationSettings = Field(default_factory=CalibrationSettings)
     predict: PredictSettings = Field(default_factory=PredictSettings)

@@ -34,28 +34,3 @@ def softmax_loss(scores: Floats, true: Flags, starts: Ints) -> tuple[float, Floa
                 weight = np.float64(slope[row])
                 slope[row], curvature[row] = weight * pull, max(weight * pull - weight**2 * pull_squared, 0.0)
     return loss, slope, curvature
-
-
-@kernel
-def sample_by_weight(weights: Floats, count: int, start: float) -> tuple[Ints, Floats]:
-    """A systematic sample of about `count` positions, likelier the heavier; and minus the log of each one's chance.
-
-    Added to the sampled scores, that offset makes their softmax estimate the whole list's.
-    """
-    quantum = weights.sum() / count
-    for _ in range(4):
-        light, certain = 0.0, 0
-        for weight in weights:
-            certain += weight >= quantum
-            light += weight if weight < quantum else 0.0
-        quantum = light / max(count - certain, 1)
-    chosen, offsets = np.empty(len(weights), np.int64), np.empty(len(weights), np.float32)
-    taken, saved = 0, start
-    for position, weight in enumerate(weights):
-        chance = 0.0 if weight == 0 else min(1.0, weight / max(quantum, 1e-300))
-        saved += chance
-        if saved >= 1:
-            saved -= 1
-            chosen[taken], offsets[taken] = position, -np.log(chance)
-            taken += 1
-    return chosen[:taken], offsets[:taken]

@@ -1,118 +1,124 @@
-"""How well an entity suits a relation, judged by its other relations: the graph's implicit types."""
+"""How popular a candidate is, and how well it and the query's entity suit the relation."""
 
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from kglib.arrays import Floats, Ints
-from kglib.graph.adjacency import Graph, edge_range, fetch_groups, spaced, visible_count
-from kglib.jit import inline_kernel, kernel
+from kglib.graph.adjacency import Graph, Query, prefetch_groups, visible_count, visible_degree
+from kglib.graph.candidates import MOST_CANDIDATES
+from kglib.graph.edge_types import inverse
+from kglib.graph.roles import ALL_DEGREE, PROFILE_NAMES, Role, role_of, write_profile
+from kglib.graph.slots import Slots, clear, find_place, new_slots, place_of, reset
+from kglib.graph.statistics import SHAPE_NAMES
+from kglib.jit import kernel
+from kglib.signals.signal import Signal, SignalContext
 
-SAMPLED_MEMBERS = 4096
-COUNTED_DEGREES = 12
-SMOOTHING = 2.0
-LARGE_COUNT = 12
-
-# The columns of a profile.
-DEGREE, UNUSED, FIT_BEST, FIT_MEAN, FIT_WORST, NEED, ALL_DEGREE = range(7)
-PROFILE_NAMES = ("degree", "unused", "fit_best", "fit_mean", "fit_worst", "need", "all_degree")
-
-
-class Role(NamedTuple):
-    """What the entities that have one edge type are like."""
-
-    edge_type: int
-    twin: int
-    having: Floats  # float32 [edge types]: how many of them have each other edge type
-    having_once: Floats  # float32 [edge types]: the same, among those with exactly one edge under this edge type
-    need: Floats  # float32 [COUNTED_DEGREES + 1]: by degree, the edges to expect from a second graph of this size
-    says: Floats  # float32 [3, edge types, 3]: see `_weigh_edge_types`
+POPULAR_ANSWERS = 200
+MOST_GROUPS = 128
+QUERY_FEATURES = (*(f"asker_{name}" for name in PROFILE_NAMES), *SHAPE_NAMES, "asker_back")
+FEATURES = (*PROFILE_NAMES, "same_side_degree", "edge_types", "degree_ratio", *QUERY_FEATURES)
+SAME_SIDE, EDGE_TYPES, DEGREE_RATIO = map(FEATURES.index, ["same_side_degree", "edge_types", "degree_ratio"])
+PROFILE_WIDTH, FIRST_QUERY_FEATURE = len(PROFILE_NAMES), FEATURES.index(QUERY_FEATURES[0])
 
 
-@kernel
-def _count_company(graph: Graph, edge_type: int) -> Floats:
-    counts = np.zeros((2, len(graph.member_start) - 1), np.float32)
-    first, last = graph.member_start[edge_type], graph.member_start[edge_type + 1]
-    taken = min(last - first, SAMPLED_MEMBERS)
-    for index in range(taken):
-        fetch_groups(graph, graph.member[spaced(first, last, taken, index)])
-    for index in range(taken):
-        member = spaced(first, last, taken, index)
-        entity = graph.member[member]
-        for group in range(graph.entity_start[entity], graph.entity_start[entity + 1]):
-            counts[0, graph.group_edge_type[group]] += (last - first) / taken
-            counts[1, graph.group_edge_type[group]] += (last - first) / taken * (graph.member_degree[member] == 1)
-    return counts
+class ScoreCache(NamedTuple):
+    """What its profile adds to the score of each entity met so far under one edge type: hubs recur."""
+
+    entities: Slots
+    scores: Floats
 
 
-@inline_kernel
-def _others(count: float, counted: bool) -> float:
-    """Takes an entity out of a small count. In a large one, trees would spot a hidden answer by the exact value."""
-    return max(count - (counted and count < LARGE_COUNT), 0.0)
+def _new_cache() -> ScoreCache:
+    return ScoreCache(new_slots(4 * MOST_CANDIDATES), np.zeros(4 * MOST_CANDIDATES, np.float32))
 
 
 @kernel
-def _weigh_edge_types(graph: Graph, having: Floats, having_once: Floats) -> Floats:
-    """What each other edge type says of an entity that stores no, one or more edges under the role's.
-
-    That is the share of its other members that have the role, the same with one more, and their odds of lacking it.
-    """
-    says = np.empty((3, len(having), 3), np.float32)
-    for stored in range(3):
-        for other in range(len(having)):
-            peers = graph.member_start[other + 1] - graph.member_start[other] - 1
-            fitting = min(_others(having[other], stored > 0), peers)
-            says[stored, other, 0] = fitting / (peers + SMOOTHING)
-            says[stored, other, 1] = (fitting + 1) / (peers + SMOOTHING)
-            says[stored, other, 2] = _others(having_once[other], stored == 1) / (peers - fitting + 2 * SMOOTHING)
-    return says
-
-
-def role_of(graph: Graph, edge_type: int, twin: int) -> Role:
-    having, having_once = _count_company(graph, edge_type)
-    entities = np.bincount(np.minimum(graph.degrees(edge_type), COUNTED_DEGREES + 2), minlength=COUNTED_DEGREES + 3)
-    degrees = np.arange(COUNTED_DEGREES + 1)
-    # Good-Turing: an entity seen d times is next seen (d + 1) N(d + 1) / N(d) times; d itself where counts are few.
-    need = ((degrees + 1) * entities[1:-1] + SMOOTHING * degrees) / (entities[:-2] + SMOOTHING)
-    return Role(
-        edge_type, twin, having, having_once, need.astype(np.float32), _weigh_edge_types(graph, having, having_once)
-    )
-
-
-@inline_kernel
-def _log(value: Any) -> float:
-    return np.log(np.float32(value))
-
-
-@inline_kernel
-def write_profile(graph: Graph, role: Role, hidden: Ints, entity: int, profile: Floats) -> None:
-    """Fill one row with the logarithms of an entity's degrees, fit and need. It never vouches for itself."""
-    first_group, last_group = graph.entity_start[entity], graph.entity_start[entity + 1]
-    all_degree = visible_count(hidden, graph.group_start[first_group], graph.group_start[last_group])
-    all_visible = all_degree == graph.group_start[last_group] - graph.group_start[first_group]
-    first, last = edge_range(graph, entity, role.edge_type)
-    stored, degree = np.uint64(min(last - first, 2)), visible_count(hidden, first, last)
-    best, total, worst, lacking, count = np.float32(0), np.float32(0), np.float32(1), np.float32(0), 0
-    for group in range(first_group, last_group):
-        other = graph.group_edge_type[np.uint64(group)]
-        visible = all_visible or visible_count(hidden, graph.group_start[group], graph.group_start[group + 1]) > 0
-        if visible and other != role.edge_type and other != role.twin:
-            fit, hope = role.says[stored, np.uint32(other), 0], role.says[stored, np.uint32(other), 1]
-            best, worst = fit if fit > best else best, hope if hope < worst else worst
-            total, lacking, count = total + fit, lacking + role.says[stored, np.uint32(other), 2], count + 1
-    need = role.need[degree] if degree <= COUNTED_DEGREES else degree
-    profile[DEGREE], profile[UNUSED] = _log(1.0 + degree), degree == 0
-    profile[FIT_BEST] = _log(1e-3 + best)
-    profile[FIT_MEAN] = _log(1e-3 + total / max(count, 1))
-    profile[FIT_WORST] = _log(1e-3 + worst)
-    profile[NEED] = _log(1e-3 + (need if degree else lacking / max(count, 1)))
-    profile[ALL_DEGREE] = _log(1.0 + all_degree)
+def _add_popular(graph: Graph, candidates: Slots, query: Query, popular: Ints, least_degree: int) -> None:
+    for entity in popular:
+        # A hidden answer must not be listed on the strength of its own hidden edge.
+        if (
+            not len(query.hidden)
+            or visible_degree(graph, query.hidden, entity, inverse(query.edge_type)) >= least_degree
+        ):
+            place_of(candidates, entity)
 
 
 @kernel
-def profiles_of(graph: Graph, role: Role, hidden: Ints, entities: Ints) -> Floats:
-    """float32 [entities, len(PROFILE_NAMES)]"""
-    profiles = np.empty((len(entities), len(PROFILE_NAMES)), np.float32)
-    for index, entity in enumerate(entities):
-        write_profile(graph, role, hidden, entity, profiles[index])
-    return profiles
+def _profile_scores(
+    graph: Graph, role: Role, cache: ScoreCache, candidates: Slots, hidden: Ints, weights: Floats
+) -> Floats:
+    scores, profile = np.zeros(candidates.used[0], np.float32), np.empty(PROFILE_WIDTH, np.float32)
+    has_hidden_edge = np.zeros(len(scores) + 1, np.bool_)  # the last stands for any entity that is no candidate
+    for edge in hidden:
+        has_hidden_edge[find_place(candidates, graph.neighbour[edge])] = True
+    if cache.entities.used[0] + len(scores) > len(cache.entities.keys):
+        clear(cache.entities)
+    for place in range(len(scores)):
+        prefetch_groups(graph, candidates.keys[place])
+    for place in range(len(scores)):
+        cached = cache.entities.used[0]
+        row = -1 if has_hidden_edge[place] else place_of(cache.entities, candidates.keys[place])
+        if 0 <= row < cached:
+            scores[place] = cache.scores[row]
+            continue
+        write_profile(graph, role, hidden, candidates.keys[place], profile)
+        for column in range(PROFILE_WIDTH):
+            scores[place] += profile[column] * weights[column]
+        if row >= 0:
+            cache.scores[row] = scores[place]
+    return scores
+
+
+@kernel
+def _fill(graph: Graph, asker_role: Role, answer_role: Role, shape: Floats, query: Query, entities: Ints) -> Floats:
+    features, asked = np.zeros((len(entities), len(FEATURES)), np.float32), np.empty(len(QUERY_FEATURES), np.float32)
+    write_profile(graph, asker_role, query.hidden, query.entity, asked)
+    for column in range(len(shape)):
+        asked[PROFILE_WIDTH + column] = shape[column]
+    asked[-1] = visible_degree(graph, query.hidden, query.entity, inverse(query.edge_type))
+    for row, entity in enumerate(entities):
+        own, first_group = features[row], graph.entity_start[entity]
+        write_profile(graph, answer_role, query.hidden, entity, own)
+        own[SAME_SIDE] = visible_degree(graph, query.hidden, entity, query.edge_type)
+        for group in range(first_group, min(graph.entity_start[entity + 1], first_group + MOST_GROUPS)):
+            own[EDGE_TYPES] += visible_count(query.hidden, graph.group_start[group], graph.group_start[group + 1]) > 0
+        own[DEGREE_RATIO] = own[ALL_DEGREE] - asked[ALL_DEGREE]
+        for column in range(len(asked)):
+            own[FIRST_QUERY_FEATURE + column] = asked[column]
+    return features
+
+
+class Profiles(Signal):
+    """Degrees and type fit. It proposes the relation's most common answers."""
+
+    name = "profiles"
+    features = FEATURES
+    shortlist_width = PROFILE_WIDTH
+
+    def __init__(self, context: SignalContext) -> None:
+        super().__init__(context)
+        answer_type = inverse(context.edge_type)
+        degrees, self._least_degree = self.graph.degrees(answer_type), 1
+        if len(degrees) > POPULAR_ANSWERS:  # equally popular answers are all in or all out
+            self._least_degree += int(np.partition(degrees, -POPULAR_ANSWERS - 1)[-POPULAR_ANSWERS - 1])
+        self._popular = self.graph.members(answer_type)[degrees >= self._least_degree]
+        self._cache = context.walker.workspace.memory(_new_cache)
+        reset(self._cache.entities)
+
+    @cached_property
+    def _roles(self) -> tuple[Role, Role]:
+        return role_of(self.graph, self.context.edge_type), role_of(self.graph, inverse(self.context.edge_type))
+
+    def propose(self, query: Query) -> None:
+        _add_popular(self.graph, self.candidates.slots, query, self._popular, self._least_degree)
+
+    def add_scores(self, query: Query, weights: Floats, scores: Floats) -> None:
+        scores += _profile_scores(self.graph, self._roles[1], self._cache, self.candidates.slots, query.hidden, weights)
+
+    def fill(self, query: Query, places: Ints) -> Floats:
+        return _fill(self.graph, *self._roles, self.context.shape, query, self.candidates.entities[places])
+
+    def sampling_weights(self) -> Floats:
+        return 0.1 * self.candidates.flag(self._popular.astype(np.int64))

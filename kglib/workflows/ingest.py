@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,31 +9,37 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
-from kglib.arrays import Ints, run_starts
 from kglib.columns import PARTS
 from kglib.errors import InputError, LimitError
 from kglib.graph import splits
-from kglib.graph.edge_types import forward
-from kglib.graph.index import Index
+from kglib.graph.edge_types import backward, forward
 from kglib.graph.statistics import CATEGORIES, find_twin
 from kglib.graph.stored import GraphView, StoredGraph
 from kglib.io.locations import Location
 from kglib.io.readers.sources import Source, read_labels, read_triples
 from kglib.settings import Settings
-from kglib.spark.progress import stage
-from kglib.spark.tasks import distribute, gather, pack, task_count
+from kglib.spark.cores import planned_cores
+from kglib.spark.engine import spark_for
+from kglib.spark.progress import log, stage
+from kglib.spark.table import Table, distribute
+from kglib.spark.tasks import gather, pack, task_count
 from kglib.store.files import write_small_table
 
 MOST_RELATIONS = 200_000
 MOST_ENTITIES = 2**31 - 2
 SLICE_BITS = 16  # a large relation is bucketed in slices of 2**16 heads
 PARTITION_FACTS = 1_000_000  # a task's hash tables then fit in about a hundred megabytes
+LEAST_PARTITION_FACTS = 10_000
 FACTS_PER_QUERY = 5000  # scanning this many facts costs about as much as answering one query
-HELD_OUT_SCHEMA = "head int, relation int, tail int, fold int"
+QUERIES_PER_FACT = 2  # in the longest stage of training; a small graph is indexed and trained in this process
+FACT_SCHEMA = pa.schema({**dict.fromkeys(PARTS, pa.int32()), "valid": pa.bool_()})
+HELD_OUT_SCHEMA = pa.schema(dict.fromkeys([*PARTS, "fold"], pa.int32()))
 
 
 @dataclass(frozen=True)
 class Inputs:
+    """What a graph is read from."""
+
     triples: Source
     valid: Source | None = None
     labels: Source | None = None
@@ -55,24 +60,29 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
         relations = _write_relations(facts, labels, folder / "relations")
         entity_count = _write_entities(facts, labels, folder / "entities")
     with stage(spark, "store facts"):
-        partitions = max(triples.summary["facts"] // PARTITION_FACTS, spark.sparkContext.defaultParallelism)
+        partitions = max(
+            triples.summary["facts"] // PARTITION_FACTS,
+            min(planned_cores(spark), 1 + triples.summary["facts"] // LEAST_PARTITION_FACTS),
+        )
         numbered = _number(facts, StoredGraph(folder).names_view(spark))
         _bucket(numbered, partitions).write.parquet((folder / "facts").uri)
     with stage(spark, "index"):
-        _write_statistics(spark, StoredGraph(folder), relations, settings.seed)
+        engine = spark_for(spark, QUERIES_PER_FACT * triples.summary["facts"], folder)
+        _write_statistics(engine, StoredGraph(folder), relations, settings.seed)
         graph = StoredGraph(folder)
-        held_out = (
-            _given_folds(spark, graph, settings) if inputs.valid is not None else _own_folds(spark, graph, settings)
-        )
-        held_out.write.parquet((folder / "held_out").uri)
+        given_valid = inputs.valid is not None and _has_validation_facts(engine, graph)
+        hold_out = _given_folds if given_valid else _own_folds
+        hold_out(engine, graph, settings).write(folder / "held_out")
     summary = _summarise(graph, entity_count)
-    (folder / "graph.json").write_json({**summary, "given_valid": inputs.valid is not None, "input": triples.summary})
+    (folder / "graph.json").write_json({**summary, "given_valid": given_valid, "input": triples.summary})
     return graph
 
 
 def _describe(names: DataFrame, labels: DataFrame | None) -> DataFrame:
     labelled = (
-        names.join(labels, "name", how="left") if labels else names.withColumn("label", F.lit(None).cast("string"))
+        names.join(labels, "name", how="left")
+        if labels is not None
+        else names.withColumn("label", F.lit(None).cast("string"))
     )
     return labelled.select("name", "label", F.xxhash64("name").alias("key"))
 
@@ -92,9 +102,9 @@ def _write_relations(facts: DataFrame, labels: DataFrame | None, folder: Locatio
 
 
 def _write_entities(facts: DataFrame, labels: DataFrame | None, folder: Location) -> int:
-    """Returns their count. An entity's id is its place in the files, which are in the order of the names."""
+    """Returns their count. An entity's id is its place in the files, which are in the order of the names' hashes."""
     names = facts.select(F.explode(F.array("head", "tail")).alias("name")).distinct()
-    _describe(names, labels).orderBy("name").write.parquet(folder.uri)
+    _describe(names, labels).orderBy("key", "name").write.parquet(folder.uri)
     count = facts.sparkSession.read.schema("key long").parquet(folder.pattern).count()
     if count > MOST_ENTITIES:
         raise LimitError(f"The triples have {count:,} entities; the limit is {MOST_ENTITIES:,}.")
@@ -142,70 +152,62 @@ def _merge_repeats(columns: list[str]) -> list[Column]:
     return merged
 
 
-def _write_statistics(spark: SparkSession, graph: StoredGraph, relations: pa.Table, seed: int) -> None:
-    view = graph.view(spark)
+def _write_statistics(engine: SparkSession | None, graph: StoredGraph, relations: pa.Table, seed: int) -> None:
+    view = graph.view(engine)
 
-    def survey(chosen: range) -> Ints:
+    def survey(relation: int) -> dict[str, Any]:
         index = view.open()
-        return np.array([_survey(index, relation, seed) for relation in chosen])
+        twin = find_twin(index.graph, forward(relation), index.random(seed, forward(relation), "twin"))
+        return {
+            "relation": relation,
+            "facts": int(index.graph.degrees(forward(relation)).sum()),
+            "heads": len(index.graph.members(forward(relation))),
+            "tails": len(index.graph.members(backward(relation))),
+            "twin": twin.edge_type,
+            "twin_share": twin.share,
+        }
 
-    tasks = task_count(spark, len(relations))
-    shares = [range(first, last) for first, last in pairwise(np.linspace(0, len(relations), tasks + 1).astype(int))]
-    rows = np.concatenate(gather(spark, [[number] for number in range(tasks)], lambda number: survey(shares[number])))
-    columns = dict(zip(("relation", "facts", "heads", "tails", "twin"), rows.T, strict=True))
-    write_small_table(
-        pa.table({**columns, "name": relations["name"], "label": relations["label"]}), graph.folder / "statistics"
-    )
-
-
-def _survey(index: Index, relation: int, seed: int) -> tuple[int, ...]:
-    graph, edge_type = index.graph, forward(relation)
-    twin = find_twin(graph, edge_type, index.random(seed, edge_type, "twin"))
-    return (
-        relation,
-        int(graph.degrees(edge_type).sum()),
-        len(graph.members(edge_type)),
-        len(graph.members(edge_type + 1)),
-        twin,
-    )
+    groups = pack(range(len(relations)), np.ones(len(relations)), task_count(engine, len(relations)))
+    table = pa.Table.from_pylist(gather(engine, groups, survey))
+    for name in ("name", "label"):
+        table = table.append_column(name, relations[name])
+    write_small_table(table, graph.folder / "statistics")
 
 
-def _with_folds(
-    index: Index, relation: int, heads: Ints, tails: Ints, seed: int, ends: tuple[float, ...]
-) -> pa.RecordBatch:
-    folds = splits.folds(index, relation, int(index.twins[forward(relation)]), heads, tails, seed, ends)
-    columns = (heads, np.full(len(heads), relation), tails, folds)
-    return pa.record_batch([column.astype(np.int32) for column in columns], names=[*PARTS, "fold"])
-
-
-def _own_folds(spark: SparkSession, graph: StoredGraph, settings: Settings) -> DataFrame:
-    view, sizes, seed = graph.view(spark), graph.sizes, settings.seed
+def _own_folds(engine: SparkSession | None, graph: StoredGraph, settings: Settings) -> Table:
+    view, sizes, seed = graph.view(engine), graph.sizes, settings.seed
     share = min(settings.holdout.share, settings.holdout.facts / sizes.sum())
 
     def hold_out(relations: list[int]) -> Iterator[pa.RecordBatch]:
         index = view.open()
         for relation in relations:
-            for heads, tails in splits.hold_out(index, relation, int(index.twins[forward(relation)]), share, seed):
-                yield _with_folds(index, relation, heads, tails, seed, splits.OWN_FOLD_ENDS)
+            for heads, tails in splits.hold_out(index, relation, share, seed):
+                folds = splits.folds(index, heads, tails, seed, splits.OWN_FOLD_ENDS)
+                yield pa.record_batch([heads, np.full(len(heads), relation), tails, folds], names=HELD_OUT_SCHEMA.names)
 
-    groups = pack(range(len(sizes)), sizes, task_count(spark, sizes.sum() / FACTS_PER_QUERY))
-    return distribute(spark, groups, hold_out, HELD_OUT_SCHEMA)
+    groups = pack(range(len(sizes)), sizes, task_count(engine, sizes.sum() / FACTS_PER_QUERY))
+    return distribute(engine, groups, hold_out, HELD_OUT_SCHEMA)
 
 
-def _given_folds(spark: SparkSession, graph: StoredGraph, settings: Settings) -> DataFrame:
-    view, seed = graph.view(spark), settings.seed
+def _has_validation_facts(engine: SparkSession | None, graph: StoredGraph) -> bool:
+    if graph.table(engine, "facts", FACT_SCHEMA).count_by("valid").get(True):
+        return True
+    log.warning("Every validation fact is among the triples too, so kglib holds out facts of its own choice.")
+    return False
+
+
+def _given_folds(engine: SparkSession | None, graph: StoredGraph, settings: Settings) -> Table:
+    view, seed = graph.view(engine), settings.seed
 
     def deal(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            heads, relations, tails = (column.to_numpy() for column in batch.columns)
-            for first, last in pairwise(run_starts(relations)):
-                ends = heads[first:last], tails[first:last]
-                yield _with_folds(view.open(), int(relations[first]), *ends, seed, splits.GIVEN_FOLD_ENDS)
+            valid = batch.filter(batch["valid"])
+            heads, tails = valid["head"].to_numpy(), valid["tail"].to_numpy()
+            yield valid.append_column(
+                "fold", pa.array(splits.folds(view.open(), heads, tails, seed, splits.GIVEN_FOLD_ENDS))
+            )
 
-    facts = spark.read.schema("head int, relation int, tail int, valid boolean").parquet(
-        (graph.folder / "facts").pattern
-    )
-    return facts.where("valid").select(*PARTS).mapInArrow(deal, HELD_OUT_SCHEMA)
+    return graph.table(engine, "facts", FACT_SCHEMA).map(deal, HELD_OUT_SCHEMA)
 
 
 def _summarise(graph: StoredGraph, entities: int) -> dict[str, Any]:

@@ -6,18 +6,20 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from kglib.graph.edge_types import is_backward, relation_of
-from kglib.graph.index import read_table
+from kglib.graph.edge_types import forward, is_backward, relation_of
 from kglib.graph.sampling import allot
 from kglib.graph.stored import StoredGraph
 from kglib.hiri.discovery import EDGE_SCHEMA, STEPS, corridor_edges, discovered_paths
+from kglib.hiri.walker import Workspace
 from kglib.io.locations import Location
-from kglib.ranking.exploring import new_workspace
-from kglib.ranking.learning import learn_edge_type
+from kglib.ranking.rankers import ranker_of
 from kglib.ranking.relations import MODEL_SCHEMA
 from kglib.ranking.settings import ModelSettings
-from kglib.spark.files import Files
-from kglib.spark.tasks import distribute, pack, task_count
+from kglib.ranking.shortlist_training import train_edge_type
+from kglib.ranking.stored import StoredModel
+from kglib.spark.table import SparkTable, distribute, read_parquet
+from kglib.spark.tasks import pack, task_count
+from kglib.store.files import read_parquet_files
 
 ROWS_PER_QUERY = 20_000  # join rows that cost about as much as answering one query
 MANY_RELATIONS = 250
@@ -25,40 +27,44 @@ FIT_OVERHEAD = 15  # the solvers' fixed cost, in queries
 
 
 def discover(
-    spark: SparkSession, graph: StoredGraph, settings: ModelSettings, folder: Location, scratch: Location
+    spark: SparkSession, engine: SparkSession | None, graph: StoredGraph, settings: ModelSettings, folder: Location
 ) -> None:
-    view, sizes, paths, seed = graph.view(spark, training=True), graph.sizes, settings.paths, settings.seed
+    """Write the table `paths`. The motifs run on Spark even where `engine` runs the tasks in this process."""
+    view, sizes, paths, seed = graph.view(engine, training=True), graph.sizes, settings.paths, settings.seed
     work = min(paths.work, paths.work_per_fact * sizes.sum())
-    budgets = allot(sizes, work, 0.5).astype(np.int64).tolist()
-    tasks = task_count(spark, work / ROWS_PER_QUERY)
+    budgets, scratch = allot(sizes, work, 0.5).astype(np.int64).tolist(), folder / "corridors"
+    tasks = task_count(engine, work / ROWS_PER_QUERY)
 
     def cut(relations: list[int]) -> Iterator[pa.RecordBatch]:
         return corridor_edges(view.open(), {relation: budgets[relation] for relation in relations}, paths, seed)
 
-    corridors = distribute(spark, pack(range(len(sizes)), budgets, tasks), cut, EDGE_SCHEMA)
-    discovered_paths(corridors, paths, tasks, scratch).write.parquet(folder.uri)
+    corridors = distribute(engine, pack(range(len(sizes)), budgets, tasks), cut, EDGE_SCHEMA)
+    if engine is None:
+        corridors.write(scratch / "cut")
+        corridors = read_parquet(spark, scratch / "cut", EDGE_SCHEMA)
+    assert isinstance(corridors, SparkTable)
+    discovered_paths(corridors.frame, paths, tasks, scratch / "distinct").write.parquet((folder / "paths").uri)
     scratch.delete()
 
 
-def fit_relations(
-    spark: SparkSession, graph: StoredGraph, settings: ModelSettings, discovered: Location, folder: Location
-) -> None:
-    view, files, sizes = graph.view(spark, training=True), Files.of(discovered, spark), graph.sizes
-    limits = settings.regression
+def fit_relations(engine: SparkSession | None, graph: StoredGraph, settings: ModelSettings, model: StoredModel) -> None:
+    """Write the table `relations`, from the table `paths`."""
+    view, files, sizes = graph.view(engine, training=True), model.shipped("paths", engine), graph.sizes
+    limits, ranker = settings.regression, ranker_of(settings)
+    signals = ranker.signals(settings)
     budget = limits.facts * max(1, len(sizes) / MANY_RELATIONS) ** 0.5
     facts = np.clip(allot(sizes, budget / 2, 0.5), limits.least_facts, limits.most_facts).astype(np.int64)
     costs = np.minimum(facts, sizes).repeat(2) + FIT_OVERHEAD
 
     def fit(edge_types: list[int]) -> Iterator[pa.RecordBatch]:
-        index, space = view.open(), new_workspace()
-        table = read_table(files.paths).sort_by([("edge_type", "ascending"), ("place", "ascending")])
+        index, workspace = view.open(), Workspace()
+        table = read_parquet_files(files.paths).sort_by([("edge_type", "ascending"), ("place", "ascending")])
         owners, steps = table["edge_type"].to_numpy(), np.column_stack([table[name].to_numpy() for name in STEPS])
         for edge_type in edge_types:
-            first, last = np.searchsorted(owners, [edge_type & ~1, edge_type | 1])
-            model = learn_edge_type(
-                index, edge_type, steps[first:last], int(facts[relation_of(edge_type)]), settings, space
-            )
-            yield model.to_batch(index.relations.names[relation_of(edge_type)], is_backward(edge_type))
+            relation = relation_of(edge_type)
+            first, last = np.searchsorted(owners, [forward(relation), forward(relation) + 1])
+            own = train_edge_type(index, edge_type, steps[first:last], facts[relation], signals, settings, workspace)
+            yield own.to_batch(index.relations.names[relation], is_backward(edge_type))
 
-    groups = pack(range(len(costs)), costs, task_count(spark, costs.sum()))
-    distribute(spark, groups, fit, MODEL_SCHEMA).write.parquet(folder.uri)
+    groups = pack(range(len(costs)), costs, task_count(engine, costs.sum()))
+    distribute(engine, groups, fit, MODEL_SCHEMA).write(model.folder / "relations")

@@ -27,7 +27,7 @@ class Run(RunFolder):
     @cached_property
     def model(self) -> StoredModel:
         """The live model."""
-        return StoredModel(self.checked_part("model")[0])
+        return StoredModel(*self.checked_part("model"))
 
     def settings(self, conf: str | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
         """The run's own settings, with changes. Those that shaped its model cannot change."""

@@ -1,177 +1,145 @@
-"""Trains a model: each relation's own part, then the part that they share, then probabilities."""
+"""Trains a model: each relation's own part, then the part that they share, then probabilities and rules."""
 
 import json
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from kglib.arrays import Floats, Ints
+from kglib.arrays import Ints
+from kglib.failures import check_openmp
 from kglib.graph.edge_types import relation_of
-from kglib.graph.sampling import allot
 from kglib.graph.splits import Fold
-from kglib.graph.statistics import CATEGORIES
 from kglib.graph.stored import StoredGraph
-from kglib.hiri.fusion import ALPHAS
 from kglib.io.locations import Location
 from kglib.kgipsl.training import learn_joint
-from kglib.ranking.calibration import align, fit_calibration, reliability
+from kglib.ranking import quotas
+from kglib.ranking.calibration_sample import sample_relation
 from kglib.ranking.examples import Quota, join_examples, ranker_examples
+from kglib.ranking.features import layout_of
 from kglib.ranking.model import SharedModel
-from kglib.ranking.ranks import metrics_of
+from kglib.ranking.rankers import HiriRanker, Reranker, ranker_of
 from kglib.ranking.scoring import EdgeTypeScorer
-from kglib.ranking.stored import ModelView, StoredModel
-from kglib.ranking.validation import Validation, sums_by_alpha, validate
+from kglib.ranking.stored import SHARED, SUMMARY, ModelView, StoredModel
+from kglib.ranking.validation import Validation, best_alpha, sums_by_alpha, valid_metrics, validate
 from kglib.settings import Settings
-from kglib.spark.files import Files
-from kglib.spark.progress import stage
+from kglib.spark.engine import spark_for
+from kglib.spark.progress import log, stage
 from kglib.spark.tasks import gather, pack, task_count
+from kglib.workflows.ingest import QUERIES_PER_FACT
 from kglib.workflows.relation_fitting import discover, fit_relations
 
 Result = TypeVar("Result")
-USUAL_MISSING_SHARE = 0.1
-VALIDATION_FACTS = 20_000  # counting each direction
+Engine = SparkSession | None
+Step = tuple[SharedModel, dict[str, Any]]  # the model so far, and what the step adds to its summary
 EDGE_TYPE_OVERHEAD = 3  # making an edge type ready costs about as much as this many queries
-UNTUNED_ALPHA = 0.5
 
 
 def train(spark: SparkSession, graph: StoredGraph, settings: Settings, folder: Location) -> StoredModel:
+    """Write a model of the graph into a new folder."""
+    check_openmp()
+    engine, stored = spark_for(spark, QUERIES_PER_FACT * graph.sizes.sum(), graph.folder, folder), StoredModel(folder)
     with stage(spark, "discover paths"):
-        discover(spark, graph, settings, folder / "paths", folder / "corridors")
+        discover(spark, engine, graph, settings, folder)
     with stage(spark, "fit relations"):
-        fit_relations(spark, graph, settings, folder / "paths", folder / "relations")
-    shared = SharedModel(graph.relations["name"].to_pylist())
-    model = ModelView(graph.view(spark, training=True), Files.of(folder / "relations", spark), shared, settings)
-    held = held_out_counts(spark, graph)
-    fit_shared = _fit_ranker if settings.ranker.enabled else _tune_alpha
-    model, summary = fit_shared(spark, graph, model, held[Fold.RANKER])
+        fit_relations(engine, graph, settings, stored)
+    ranker, held = ranker_of(settings), held_out_counts(graph)
+    signals = ranker.signals(settings)
+    shared = SharedModel(graph.relations["name"].to_pylist(), signals, layout_of(signals).shortlist_names)
+    model = ModelView(graph.view(engine, training=True), stored.shipped("relations", engine), shared, settings)
+    shared, ranking = SHARED_STEPS[ranker](engine, graph, model, held[Fold.RANKER])
+    model = replace(model, shared=shared)
     with stage(spark, "calibrate"):
-        results = _validate_edge_types(spark, graph, model, Fold.CALIBRATION, held, settings.calibration.answerless)
-    seen = max(graph.sizes.sum() - held.sum(), 1)
-    missing_share = held.sum() / seen if graph.summary["given_valid"] and held.any() else USUAL_MISSING_SHARE
-    held_share = max(held[Fold.CALIBRATION].sum(), 1) / seen
-    by_side, shifts = np.sum([result.counts for result in results], axis=0), model.shared.shifts
-    if settings.ranker.enabled:  # the rate runs high where a query has few answers, and low where it has many
-        pooled = fit_calibration(by_side.sum(axis=0), held_share, missing_share)
-        by_side, shifts = zip(*(align(side, pooled, held_share) for side in by_side), strict=True)
-    counts = np.sum(by_side, axis=0)
-    calibration = fit_calibration(counts, held_share, missing_share)
-    shared = replace(model.shared, shifts=shifts, calibration=calibration)
-    (folder / "shared.json").write_bytes(json.dumps(shared.to_json()).encode())
-    summary |= {
-        "valid": _valid_metrics(graph, results, held[Fold.CALIBRATION]),
-        "held_out": int(held.sum()),
-        "missing_share": float(missing_share),
-        "reliability": reliability(counts, calibration),
-        "reliability_scale": float(missing_share / held_share),
-    }
-    (folder / "summary.json").write_json(summary)
-    learn_joint(spark, graph, StoredModel(folder), held, settings)
-    return StoredModel(folder)
+        valid = valid_metrics(graph, _validate(engine, model, Fold.CALIBRATION, held), held[Fold.CALIBRATION])
+        shared, calibration = calibrate(engine, graph, model, held)
+    (folder / SHARED).write_bytes(json.dumps(shared.to_json()).encode())
+    (folder / SUMMARY).write_json({**ranking, **calibration, "valid": valid, "held_out": int(held.sum())})
+    learn_joint(spark, graph, stored, held, settings)
+    return stored
 
 
-def _valid_metrics(graph: StoredGraph, by_edge_type: list[Validation], held: Ints) -> dict[str, Any]:
-    sums = np.array([(result.rank_sums, result.popularity_sums) for result in by_edge_type])
-    sums, categories = sums[::2] + sums[1::2], np.array(graph.relations["category"].to_pylist())
-
-    def metrics(chosen: Any) -> dict[str, Any]:
-        model, popularity = sums[chosen].sum(axis=0)
-        return {**metrics_of(model), "triples": int(held[chosen].sum()), "popularity": metrics_of(popularity)}
-
-    names = graph.relations["name"].to_pylist()
-    return {
-        **metrics(slice(None)),
-        "by_category": {name: metrics(categories == name) for name in CATEGORIES},
-        "by_relation": {name: metrics([relation]) for relation, name in enumerate(names) if sums[relation].any()},
-    }
-
-
-def held_out_counts(spark: SparkSession, graph: StoredGraph) -> Ints:
+def held_out_counts(graph: StoredGraph) -> Ints:
     """int64 [folds, relations]"""
-    held_out = spark.read.schema("relation int, fold int").parquet((graph.folder / "held_out").pattern)
+    held_out = graph.table(None, "held_out", pa.schema(dict.fromkeys(["fold", "relation"], pa.int32()))).collect()
     counts = np.zeros((len(Fold), len(graph.sizes)), np.int64)
-    for fold, relation, count in held_out.groupBy("fold", "relation").count().collect():
-        counts[fold, relation] = count
+    np.add.at(counts, (held_out["fold"].to_numpy(), held_out["relation"].to_numpy()), 1)
     return counts
 
 
-def validate_fold(spark: SparkSession, graph: StoredGraph, model: ModelView, fold: Fold, held: Ints) -> Validation:
-    """Ask the queries of one fold of the held-out facts. `model` must be on the training view of `graph`."""
-    results = _validate_edge_types(spark, graph, model, fold, held, 0)
-    return Validation(*(np.sum(part, axis=0) for part in zip(*results, strict=True)))
+def validate_fold(engine: Engine, model: ModelView, fold: Fold, held: Ints) -> Validation:
+    """Rank one fold of the held-out facts. `model` must be on the training view of their graph."""
+    return Validation._make(np.sum(_validate(engine, model, fold, held), axis=0))
 
 
-def _validate_edge_types(
-    spark: SparkSession, graph: StoredGraph, model: ModelView, fold: Fold, held: Ints, answerless: int
-) -> list[Validation]:
-    quotas = _quotas(graph, held[fold], VALIDATION_FACTS, answerless)
-    return _for_edge_types(spark, model, quotas, held[fold], lambda scorer, quota: validate(scorer, fold, quota))
-
-
-def _quotas(graph: StoredGraph, held: Ints, most_facts: int, answerless: int, stored: int = 0) -> list[Quota]:
-    """One for each relation; it holds for both directions."""
-    sizes = graph.sizes
-    answered = min(1.0, most_facts / max(2 * held.sum(), 1))
-    asked = np.ceil(allot(sizes, min(answerless, sizes.sum()) / 2, 0.5)).astype(int).tolist()
-    hidden = np.ceil(allot(sizes, stored / 2, 1.0)).astype(int).tolist()
-    return [Quota(answered, *counts) for counts in zip(asked, hidden, strict=True)]
+def _validate(engine: Engine, model: ModelView, fold: Fold, held: Ints) -> list[Validation]:
+    shares = quotas.for_validation(held[fold])
+    return _for_edge_types(engine, model, shares, held[fold], lambda scorer, quota: validate(scorer, fold, quota))
 
 
 def _for_edge_types(
-    spark: SparkSession,
-    model: ModelView,
-    quotas: list[Quota],
-    held: Ints,
-    work: Callable[[EdgeTypeScorer, Quota], Result],
+    engine: Engine, model: ModelView, shares: list[Quota], held: Ints, work: Callable[[EdgeTypeScorer, Quota], Result]
 ) -> list[Result]:
     """The result of `work` for each edge type, in order."""
-    asked = [
-        count * quota.answered + quota.answerless + quota.stored for count, quota in zip(held, quotas, strict=True)
-    ]
+    asked = [count * own.answered + own.answerless + own.stored for count, own in zip(held, shares, strict=True)]
     costs = np.repeat(asked, 2) + EDGE_TYPE_OVERHEAD
-    groups = pack(range(len(costs)), costs, task_count(spark, costs.sum()))
-    return gather(spark, groups, lambda edge_type: work(model.scorer.of(edge_type), quotas[relation_of(edge_type)]))
+    groups = pack(range(len(costs)), costs, task_count(engine, costs.sum()))
+    return gather(engine, groups, lambda edge_type: work(model.scorer.of(edge_type), shares[relation_of(edge_type)]))
 
 
-def _fit_ranker(
-    spark: SparkSession, graph: StoredGraph, model: ModelView, held: Ints
-) -> tuple[ModelView, dict[str, Any]]:
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # LightGBM's threads would spin, and crawl on a busy host
+def _fit_reranker(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints) -> Step:
     from kglib.ranking.boosting import fit_ranker, fit_rate  # executors need not load LightGBM
 
-    settings = model.settings
-    wanted = min(settings.ranker.facts // 4, graph.sizes.sum())
-    stored = max(wanted - 2 * held.sum(), wanted // 6)
-    quotas = _quotas(graph, held, settings.ranker.facts, settings.calibration.answerless, stored)
-    with stage(spark, "shortlist examples"):
-        examples = join_examples(_for_edge_types(spark, model, quotas, held, ranker_examples))
-    with stage(spark, "fit re-ranker"):
-        shared = replace(model.shared, ranker=fit_ranker(examples, settings), rate=fit_rate(examples, settings))
-    return replace(model, shared=shared), {"ranker": {"answers": int(examples.true.sum()), "rows": len(examples.true)}}
+    settings, expected = model.settings, layout_of(model.shared.signals).names.index("asker_expected_missing")
+    with stage(engine, "shortlist examples"):
+        shares = quotas.for_reranker(graph.sizes, held, settings)
+        examples = join_examples(_for_edge_types(engine, model, shares, held, ranker_examples))
+    with stage(engine, "fit re-ranker"):
+        ranker, rate = fit_ranker(examples, settings), fit_rate(examples, examples.leaders[:, expected], settings)
+    summary = {"ranker": {"answers": int(examples.true.sum()), "rows": len(examples.true)}}
+    return replace(model.shared, ranker=ranker, rate=rate), summary
 
 
-def _tune_alpha(
-    spark: SparkSession, graph: StoredGraph, model: ModelView, held: Ints
-) -> tuple[ModelView, dict[str, Any]]:
-    with stage(spark, "tune alpha"):
-        by_edge_type = np.array(
-            _for_edge_types(spark, model, _quotas(graph, held, VALIDATION_FACTS, 0), held, sums_by_alpha)
-        )
-    categories = np.repeat(graph.relations["category"].to_pylist(), 2)
-    overall = by_edge_type.sum(axis=0)
-    alpha = float(ALPHAS[np.argmax(overall[1])]) if overall.any() else UNTUNED_ALPHA
+def _tune_alpha(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints) -> Step:
+    with stage(engine, "tune alpha"):
+        sums = np.array(_for_edge_types(engine, model, quotas.for_validation(held), held, sums_by_alpha))
+    alpha, curves = best_alpha(graph, sums)
     if model.settings.fusion.alpha is not None:
         alpha = model.settings.fusion.alpha
-    curves = {
-        "all": _curves(overall),
-        **{name: _curves(by_edge_type[categories == name].sum(axis=0)) for name in CATEGORIES},
+    return replace(model.shared, alpha=alpha), {"alpha": alpha, "by_alpha": curves}
+
+
+SHARED_STEPS = {Reranker: _fit_reranker, HiriRanker: _tune_alpha}
+
+
+def calibrate(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints) -> Step:
+    """Fit the probabilities, on the whole graph. `model` is on its training view."""
+    from kglib.ranking.calibration_fitting import fit_calibration  # executors need not load LightGBM
+
+    settings, training, whole = model.settings, model.graph, replace(model, graph=graph.view(engine))
+    validation = held[Fold.CALIBRATION] if graph.summary["given_valid"] else np.zeros_like(held[0])
+    shares = quotas.for_calibration(graph.sizes, validation, settings)
+    costs = [
+        own.queries + own.facts + own.validation_share * count + EDGE_TYPE_OVERHEAD
+        for own, count in zip(shares, validation, strict=True)
+    ]
+    groups = pack(range(len(shares)), costs, task_count(engine, sum(costs)))
+    samples = gather(
+        engine, groups, lambda relation: sample_relation(whole.scorer, training.open(), relation, shares[relation])
+    )
+    names, stated = model.shared.vocabulary, settings.calibration.missing_share
+    corrections, calibration, reliability = fit_calibration(samples, names, stated, settings.seed)
+    if stated is None:
+        log.info(
+            "The graph seems to lack %.2f true facts for each that it has (calibration.missing_share).",
+            calibration.missing_share,
+        )
+    summary = {
+        "missing_share": calibration.missing_share,
+        "missing_shares": {name: calibration.share_of(name) for name in names},
+        "reliability": reliability,
+        "reliability_scale": 1.0,
     }
-    return replace(model, shared=replace(model.shared, alpha=alpha)), {"alpha": alpha, "by_alpha": curves}
-
-
-def _curves(sums: Floats) -> dict[str, list[float]]:
-    points = [metrics_of(column) for column in sums.T]
-    return {name: [point[name] for point in points] for name in points[0]}
+    return replace(model.shared, corrections=corrections, calibration=calibration), summary

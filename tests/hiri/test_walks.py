@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
-
-from kglib.graph.adjacency import Query, hiding
-from kglib.hiri.settings import WalkSettings
-from kglib.hiri.trie import pad, reverse
 from kglib.ranking.exploring import Explorer, new_workspace
 from kglib.ranking.learning import path_probabilities
+
+from kglib.graph.adjacency import Query
+from kglib.graph.hiding import hide_answers
+from kglib.hiri.settings import WalkSettings
+from kglib.hiri.trie import pad, reverse
 from kglib.ranking.settings import ModelSettings
 from tests.graphs import all_paths, index_of, matrices_of, random_triples, transitions
 
@@ -42,7 +43,7 @@ def test_walks_and_equation_8_equal_dense_products(tmp_path, seed, hide):
         if hide:
             answer = index.graph.neighbours(entity, edge_type)[0]
             matrices[edge_type, entity, answer] = matrices[edge_type ^ 1, answer, entity] = False
-            query = hiding(index.graph, entity, edge_type, [answer])
+            query = hide_answers(index.graph, entity, edge_type, [answer])
         expected = np.column_stack([dense_walk(matrices, entity, path) for path in paths])
         np.testing.assert_allclose(walked(explorer, query), expected, rtol=1e-5)
         local = transitions(matrices[edge_type]) @ transitions(matrices[edge_type].T) @ transitions(matrices[edge_type])

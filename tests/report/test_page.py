@@ -8,7 +8,8 @@ import pytest
 
 from kglib import Completer
 from kglib.example import world
-from kglib.ranking.evidence import SEPARATOR, chain_text, record_text
+from kglib.graph.wording import chain_text
+from kglib.ranking.evidence import SEPARATOR, record_text
 from kglib.report.paths import reasons_of
 from kglib.workflows.reporting import write_report
 from tests.nightly.nights import PARTS, QUICK

@@ -1,0 +1,115 @@
+"""Fits the corrections of strengths, the missing shares and the calibration curve to a sample of each relation."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+from kglib.arrays import Flags, Floats, starts_of
+from kglib.ranking.boosting import fit_corrections
+from kglib.ranking.calibration import LOWEST_SCORE, Calibration
+from kglib.ranking.calibration_sample import CROSS_FOLDS, CalibrationRows, CalibrationSample, join_rows
+from kglib.ranking.forest import Forest, evaluate, join_forests
+from kglib.ranking.missing_share import candidate_bound, estimate_shares
+
+# Knots lie at these distances from where a candidate would be certain if its strength needed no calibration.
+KNOT_DISTANCES = np.array([-16, -12, -9, -7, -5, -3.5, -2.5, -1.75, -1, -0.5, 0, 0.5, 1.25, 2.5, 8])
+TOP_SLOPE, LEAST_SLOPE = 0.05, 0.005
+STIFFNESS = 3.0  # pulls each segment's slope towards 1, or past certainty towards TOP_SLOPE, where rows are few
+RELIABILITY_EDGES = np.concatenate([np.geomspace(1e-6, 0.02, 20, endpoint=False), np.arange(0.02, 1, 0.02)])
+
+
+class Fitted(NamedTuple):
+    """The result, with the stored and absent candidates by probability for the report; each stored one counts t."""
+
+    corrections: Forest
+    calibration: Calibration
+    reliability: list[dict[str, float]]
+
+
+def _level(strengths: Floats, stored: Flags, weights: Floats) -> float:
+    """What must be added to the strengths for them to be log-odds of stored against absent, on the whole."""
+
+    def excess(level: float) -> float:
+        return weights @ (special.expit(strengths + level) - stored)
+
+    return optimize.brentq(excess, -80, 80) if excess(-80) < 0 < excess(80) else 0.0
+
+
+def cross_fit(rows: CalibrationRows, seed: int) -> tuple[Forest, Floats]:
+    """The mean of the folds' trees, and each row's strength by the trees that never saw it."""
+    scores = rows.features[:, 0].astype(np.float64)
+    start, strengths, forests = scores + _level(scores, rows.stored, rows.weights), scores.copy(), []
+    for fold in range(CROSS_FOLDS):
+        seen = rows.folds != fold
+        forests.append(fit_corrections(rows.features[seen], rows.stored[seen], rows.weights[seen], start[seen], seed))
+        strengths[~seen] += evaluate(forests[-1], rows.features[~seen])
+    return join_forests(forests, 1 / CROSS_FOLDS), strengths
+
+
+def fit_curve(strengths: Floats, stored: Flags, weights: Floats, missing_share: float) -> tuple[Floats, Floats]:
+    """The knots, and log(stored / absent) at each: a logistic regression on a rising, piecewise linear function."""
+    level = _level(strengths, stored, weights)
+    certain = -np.log(missing_share) - level
+    knots = np.append(min(LOWEST_SCORE, certain + 2 * KNOT_DISTANCES[0]), certain + KNOT_DISTANCES)
+    centres, bins = np.unique(np.rint(np.clip(strengths, knots[0], knots[-1]) * 50) / 50, return_inverse=True)
+    weights = weights / (weights[stored].mean() if stored.any() else 1)  # a sampled stored fact is one observation
+    facts, absent = (np.bincount(bins, weights * kind, len(centres)) for kind in (stored, ~stored))
+
+    def ramps(points: Floats) -> Floats:
+        rises = np.clip(points[:, None], knots[:-1], knots[1:]) - np.clip(certain, knots[:-1], knots[1:])
+        return np.column_stack([np.ones(len(points)), rises])
+
+    design = ramps(centres)
+    prior = np.append(-np.log(missing_share), np.where(knots[1:] > certain + 1e-9, TOP_SLOPE, 1.0))
+    stiffness = np.append(0.1, np.full(len(knots) - 1, STIFFNESS))
+
+    def objective(parameters: Floats) -> tuple[float, Floats]:
+        log_odds, change = design @ parameters, parameters - prior
+        loss = facts @ np.logaddexp(0, -log_odds) + absent @ np.logaddexp(0, log_odds) + stiffness @ change**2
+        return loss, ((facts + absent) * special.expit(log_odds) - facts) @ design + 2 * stiffness * change
+
+    bounds = optimize.Bounds(np.append(-np.inf, np.full(len(knots) - 1, LEAST_SLOPE)), np.inf)
+    fitted = optimize.minimize(objective, prior, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12})
+    return knots, ramps(knots) @ fitted.x
+
+
+def fit_calibration(
+    samples: Sequence[CalibrationSample], names: Sequence[str], stated: float | None, seed: int
+) -> Fitted:
+    """`samples` and `names` have one entry for each relation; `stated` is the user's missing share."""
+    rows, sizes = join_rows([sample.rows for sample in samples]), [len(sample.rows.stored) for sample in samples]
+    corrections, strengths = cross_fit(rows, seed)
+    # Under a twin, facts go missing with their mirrors, so the few absent mirrors say nothing of how many are missing.
+    counted = ~(rows.implied & np.repeat([sample.has_twin for sample in samples], sizes))
+    by_relation = np.split(np.arange(len(strengths)), starts_of(sizes)[1:-1])
+    by_relation = [own[counted[own]] for own in by_relation]
+    bounds = [
+        candidate_bound(strengths[own], rows.stored[own], rows.weights[own], rows.implied[own]) for own in by_relation
+    ]
+    usual, shares = estimate_shares(bounds, [sample.answer_bound for sample in samples])
+    factors = np.repeat(shares / usual, sizes)
+    weights = rows.weights * np.where(rows.stored, factors, 1)
+    knots, log_ratios = fit_curve((strengths + np.log(factors))[counted], rows.stored[counted], weights[counted], usual)
+    unusual = {name: float(share) for name, share in zip(names, shares, strict=True) if share != usual}
+    calibration = Calibration(tuple(knots.tolist()), tuple(log_ratios.tolist()), usual, unusual, stated)
+    counts = np.zeros((4, len(RELIABILITY_EDGES) + 1))
+    for name, own in zip(names, by_relation, strict=True):
+        probabilities, stored = calibration.probabilities(strengths[own], name), rows.stored[own]
+        columns = (
+            np.ones(len(own)),
+            probabilities,
+            calibration.share_of(name) * rows.weights[own] * stored,
+            rows.weights[own] * ~stored,
+        )
+        counts += [
+            np.bincount(np.searchsorted(RELIABILITY_EDGES, probabilities), column, counts.shape[1])
+            for column in columns
+        ]
+    reliability = [
+        {"probability": total / count, "held_out": missing, "absent": absent}
+        for count, total, missing, absent in counts.T.tolist()
+        if count
+    ]
+    return Fitted(corrections, calibration, reliability)

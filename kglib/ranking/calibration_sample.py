@@ -1,0 +1,112 @@
+"""Samples, on the whole graph, what calibration compares: stored facts, each hidden in turn, and absent candidates."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from kglib.arrays import Flags, Floats, Ints
+from kglib.graph.edge_types import backward, forward
+from kglib.graph.hiding import hide_answers
+from kglib.graph.index import Index
+from kglib.graph.sampling import sample_by_weight, sample_edges
+from kglib.graph.splits import Fold, missing_with_mirror
+from kglib.ranking.gaps import sample_entities
+from kglib.ranking.missing_share import Bound, answer_bound
+from kglib.ranking.model import STRENGTH_FEATURES
+from kglib.ranking.scoring import Answers, EdgeTypeScorer, Scorer
+
+CANDIDATES_PER_QUERY = 8
+TEMPERATURE = 1.5  # of their sample: the likely ones mostly, but all strengths are covered
+CROSS_FOLDS = 3
+
+
+class SampleQuota(NamedTuple):
+    """How much of one relation to sample."""
+
+    queries: int
+    facts: int  # of all its facts
+    facts_weight: float  # how many facts those stand for together
+    validation_share: float  # of its validation facts in the calibration fold
+    validation_weight: float  # how many facts each of those stands for
+
+
+class CalibrationRows(NamedTuple):
+    """One row for each sampled candidate."""
+
+    features: Floats  # float32 [rows, len(STRENGTH_FEATURES)]
+    implied: Flags
+    stored: Flags
+    weights: Floats  # the candidates that each stands for
+    folds: Ints  # for cross-fitting, by the query's entity
+
+
+class CalibrationSample(NamedTuple):
+    """All that calibration needs of one relation."""
+
+    rows: CalibrationRows
+    answer_bound: Bound | None
+    has_twin: bool
+
+
+def join_rows(parts: list[CalibrationRows]) -> CalibrationRows:
+    """All in one."""
+    flags, features = np.zeros(0, np.bool_), np.zeros((0, len(STRENGTH_FEATURES)), np.float32)
+    nothing = CalibrationRows(features, flags, flags, np.zeros(0), np.zeros(0, np.int64))
+    return CalibrationRows._make(np.concatenate(column) for column in zip(nothing, *parts, strict=True))
+
+
+def sample_relation(scorer: Scorer, training: Index, relation: int, quota: SampleQuota) -> CalibrationSample:
+    """`scorer` is on the whole graph; `training` tells which facts were held out, and for what."""
+    index, own = scorer.index, scorer.of(scorer.asking_edge_type(relation))
+    random = index.random(scorer.settings.seed, own.edge_type, "calibration")
+    rows = join_rows([*_stored_rows(own, training, quota, random), *_absent_rows(own, quota.queries, random)])
+    bounds = [answer_bound(index.graph, direction(relation), random) for direction in (forward, backward)]
+    tightest = min(filter(None, bounds), key=lambda bound: bound.upper(), default=None)
+    return CalibrationSample(rows, tightest, index.twin(own.edge_type).edge_type >= 0)
+
+
+def _rows(scorer: EdgeTypeScorer, answers: Answers, places: Ints, weights: Floats) -> CalibrationRows:
+    features, implied, _ = scorer.assess(answers, places)
+    stored, fold = len(answers.query.hidden) > 0, scorer.index.graph.key[answers.query.entity] % CROSS_FOLDS
+    return CalibrationRows(features, implied, np.full(len(places), stored), weights, np.full(len(places), fold))
+
+
+def _stored_facts(
+    scorer: EdgeTypeScorer, training: Index, quota: SampleQuota, random: np.random.Generator
+) -> tuple[Ints, Ints, Floats]:
+    """The entity, answer and weight of each. The re-ranker has learned its own fold too well to be judged by it."""
+    held_entities, held_answers, folds = training.held_out(scorer.edge_type)
+    entities, answers = sample_edges(scorer.index.graph, scorer.edge_type, quota.facts, random)
+    fresh = ~np.isin(entities << 32 | answers, (held_entities << 32 | held_answers)[folds != Fold.CALIBRATION])
+    validation = (folds == Fold.CALIBRATION) & (random.random(len(folds)) < quota.validation_share)
+    weights = [quota.facts_weight / max(fresh.sum(), 1), quota.validation_weight]
+    return (
+        np.concatenate([entities[fresh], held_entities[validation]]),
+        np.concatenate([answers[fresh], held_answers[validation]]),
+        np.repeat(weights, [fresh.sum(), validation.sum()]),
+    )
+
+
+def _stored_rows(
+    scorer: EdgeTypeScorer, training: Index, quota: SampleQuota, random: np.random.Generator
+) -> Iterator[CalibrationRows]:
+    index, edge_type = scorer.index, scorer.edge_type
+    entities, targets, weights = _stored_facts(scorer, training, quota, random)
+    together = missing_with_mirror(index, edge_type, entities, targets, scorer.settings.seed)
+    for row, entity in enumerate(entities.tolist()):
+        twin = index.twin(edge_type).edge_type if together[row] else -1
+        answers = scorer.answer(hide_answers(index.graph, entity, edge_type, targets[[row]], twin), targets[[row]])
+        # One that no signal proposes is never predicted, and neither are the absent ones like it counted.
+        if 0 <= answers.wanted[0] < answers.proposed:
+            yield _rows(scorer, answers, answers.wanted, weights[[row]])
+
+
+def _absent_rows(scorer: EdgeTypeScorer, queries: int, random: np.random.Generator) -> Iterator[CalibrationRows]:
+    entities, weights = sample_entities(scorer.index, scorer.edge_type, scorer.model, queries, random)
+    for entity, weight in zip(entities.tolist(), weights.tolist(), strict=True):
+        answers = scorer.answer(scorer.query(entity))
+        if answers.open.any():
+            shares = np.exp((scorer.strengths(answers.scores) - answers.log_total) / TEMPERATURE) * answers.open
+            places, offsets = sample_by_weight(shares, CANDIDATES_PER_QUERY, random.random())
+            yield _rows(scorer, answers, places, weight * np.exp(offsets))
