@@ -1,6 +1,8 @@
-"""Times the embedded example beside an empty PySpark job, and `ask` on a run, each from a new process.
+"""Times the embedded example beside an empty PySpark job, and `ask` and `predict` on a run, each from a new process.
 
-python -m benchmarks.fixed_cost WORK [RUN HEAD RELATION]
+python -m benchmarks.fixed_cost WORK [RUN TEST]
+
+The queries are the first of the TEST facts, asked for their heads and their tails in turn.
 """
 
 import sys
@@ -10,22 +12,38 @@ from pathlib import Path
 import click
 
 from benchmarks.measuring import kglib, measure, print_table
-from kglib.io.locations import locate
-from kglib.workflows.asking import Asker
-from kglib.workflows.run import Run
+from kglib import Model
+from kglib.io.readers.local import read_local_triples
 
 EMPTY_JOB = """
 from pyspark.sql import SparkSession
 spark = SparkSession.builder.config(map={"spark.driver.host": "127.0.0.1", "spark.ui.enabled": False})
 spark.getOrCreate().range(1, numPartitions=1).mapInArrow(lambda batches: batches, "id long").collect()
 """
-REPEATS = 100
+QUERIES, REPEATS = 1000, 100
+
+
+def time_answers(work, run, test):
+    model = Model.open(run)
+    facts = read_local_triples(test, model.settings.input).facts.to_pylist()[:QUERIES]
+    queries = [list((fact | {("tail", "head")[row % 2]: "?"}).values()) for row, fact in enumerate(facts)]
+    (work / "queries.tsv").write_text("".join("\t".join(query) + "\n" for query in queries))
+    for name in ("ask, which may first unpack the index", "ask again"):
+        yield [name, kglib("ask", "--run", run, *queries[0], log=work / "ask.log")]
+    options = "--queries", work / "queries.tsv", "--out", work / "answers", "--set", "predict.skip_unknown=true"
+    yield [f"predict, {len(queries):,} queries", kglib("predict", "--run", run, *options, log=work / "predict.log")]
+    model.ask(*queries[0])
+    started = time.perf_counter()
+    for _ in range(REPEATS):
+        model.ask(*queries[0])
+    yield ["ask, on an open model", f"{1000 * (time.perf_counter() - started) / REPEATS:.1f} ms"]
 
 
 @click.command(help=__doc__)
 @click.argument("work", type=Path)
-@click.argument("question", nargs=-1)
-def main(work, question):
+@click.argument("run", required=False)
+@click.argument("test", required=False)
+def main(work, run, test):
     work.mkdir(parents=True, exist_ok=True)
     empty = measure("env", f"PYSPARK_PYTHON={sys.executable}", sys.executable, "-c", EMPTY_JOB, log=work / "empty.log")
     example = kglib("run", "--out", work / "example", log=work / "example.log")
@@ -34,18 +52,7 @@ def main(work, question):
         ["the example", example],
         ["their ratio", f"{example.seconds / empty.seconds:.1f}"],
     ]
-    if question:
-        folder, head, relation = question
-        for name in ("ask, which first unpacks the index", "ask again"):
-            rows.append([name, kglib("ask", "--run", folder, head, relation, "?", log=work / "ask.log")])
-        run = Run.open(locate(folder))
-        asker = Asker(run, run.settings())
-        asker.ask(head, relation, "?")
-        started = time.perf_counter()
-        for _ in range(REPEATS):
-            asker.ask(head, relation, "?")
-        rows.append(["ask, on a loaded model", f"{1000 * (time.perf_counter() - started) / REPEATS:.1f} ms"])
-    print_table(["", "time"], rows)
+    print_table(["", "time"], [*rows, *time_answers(work, run, test)] if run else rows)
 
 
 if __name__ == "__main__":

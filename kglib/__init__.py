@@ -10,7 +10,7 @@ __all__ = ["Answer", "Completer", "Model"]
 
 
 def __getattr__(name: str) -> Any:
-    """The API loads Spark, which `ask` and the executors' first import should not wait for."""
+    """The API loads Numba, which `kglib --help` and the executors' first import should not wait for."""
     if name in __all__:
         return getattr(import_module("kglib.api"), name)
     raise AttributeError(f"module 'kglib' has no attribute {name!r}")

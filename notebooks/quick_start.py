@@ -40,12 +40,14 @@ print(
 
 # MAGIC %md
 # MAGIC ## Fill the gaps
-# MAGIC The result is a Spark DataFrame, with the likeliest facts first.
+# MAGIC The result is a Spark DataFrame, with the likeliest facts first. `accepted` marks those that are safe to load,
+# MAGIC and `implied` those that only restate stored facts.
 
 # COMMAND ----------
 
 predictions = model.predict()
-display(predictions.select("head", "relation", "tail", "probability", "evidence").limit(100))
+columns = ["head", "relation", "tail", "probability", "accepted", "evidence"]
+display(predictions.where("not implied").select(columns).limit(100))
 
 # COMMAND ----------
 
@@ -67,7 +69,5 @@ for row in predictions.take(1):
 
 # COMMAND ----------
 
-from kglib.workflows.reporting import write_report
-
-report = write_report(model, {"valid": valid}, predictions, seconds={})
+report = model.report(predictions=predictions)
 displayHTML(report.read_bytes().decode())

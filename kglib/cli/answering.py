@@ -1,15 +1,23 @@
 """The jobs that use a run: `predict`, `score`, `audit`, `rules`, `ask` and `about`; and `settings`."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from kglib.cli.options import job_session, output_options, run_option, settings_options
-from kglib.cli.printing import print_facts
+from kglib.cli.options import open_job, output_options, run_option, settings_options
+from kglib.cli.printing import print_fact
 from kglib.errors import InputError
+from kglib.io.locations import locate
+from kglib.spark.engine import running
+
+if TYPE_CHECKING:
+    from kglib.spark.table import Table
+    from kglib.workflows.job import Job, Output
 
 top_option = click.option("--top", type=click.IntRange(1, 10_000), metavar="K", help="The most answers for a query.")
 
@@ -50,11 +58,11 @@ def predict(
     run: str, queries: str | None, top: int | None, out: str, format: Any, conf: str | None, overrides: dict[str, str]
 ) -> None:
     """Answer queries, or fill the graph's gaps."""
-    from kglib.api import Model
+    from kglib.workflows import prediction
 
-    with job_session() as spark:
-        rows = Model.load(spark, run, conf, overrides).predict(queries, top, out, format).count()
-    click.echo(f"Wrote {rows:,} predictions to {out}.")
+    with open_job(run, conf, overrides, queries, out) as job:
+        counts = prediction.predict(job.with_top(top), queries, _output(job, out, format)).count_by("accepted")
+    click.echo(f"Wrote {sum(counts.values()):,} predictions to {out}; {counts.get(True, 0):,} are accepted.")
 
 
 @click.command()
@@ -65,10 +73,10 @@ def predict(
 @rules_option
 def score(run: str, triples: str, out: str, format: Any, conf: str | None, overrides: dict[str, str]) -> None:
     """Judge given triples."""
-    from kglib.api import Model
+    from kglib.workflows.judging import score_triples
 
-    with job_session() as spark:
-        _print_verdicts(Model.load(spark, run, conf, overrides).score(triples, out, format), out)
+    with open_job(run, conf, overrides, triples, out) as job:
+        _print_verdicts(score_triples(job, triples, _output(job, out, format)), out)
 
 
 @click.command()
@@ -79,15 +87,21 @@ def score(run: str, triples: str, out: str, format: Any, conf: str | None, overr
 @rules_option
 def audit(run: str, budget: int | None, out: str, format: Any, conf: str | None, overrides: dict[str, str]) -> None:
     """Judge every stored fact as if it were absent."""
-    from kglib.api import Model
+    from kglib.workflows.judging import audit_graph
 
-    with job_session() as spark:
-        _print_verdicts(Model.load(spark, run, conf, overrides).audit(out, format, budget), out)
+    with open_job(run, conf, overrides, out) as job:
+        _print_verdicts(audit_graph(job, budget, _output(job, out, format)), out)
 
 
-def _print_verdicts(verdicts: Any, out: str) -> None:
-    rows, accepted = verdicts.selectExpr("count(*)", "count_if(accepted)").first()
-    click.echo(f"Wrote {rows:,} verdicts to {out}; {accepted:,} are accepted.")
+def _print_verdicts(verdicts: Table, out: str) -> None:
+    counts = verdicts.count_by("accepted")
+    click.echo(f"Wrote {sum(counts.values()):,} verdicts to {out}; {counts.get(True, 0):,} are accepted.")
+
+
+def _output(job: Job, out: str, format: Any) -> Output:
+    from kglib.workflows.job import Output
+
+    return Output(locate(out, running(job.session)), format)
 
 
 @click.command()
@@ -96,10 +110,10 @@ def _print_verdicts(verdicts: Any, out: str) -> None:
 @settings_options
 def rules(run: str, out: str, format: Any, conf: str | None, overrides: dict[str, str]) -> None:
     """Export each relation's learned rules."""
-    from kglib.api import Model
+    from kglib.workflows.rule_listing import list_rules
 
-    with job_session() as spark:
-        rows = Model.load(spark, run, conf, overrides).rules(out, format).count()
+    with open_job(run, conf, overrides, out) as job:
+        rows = list_rules(job, _output(job, out, format)).count()
     click.echo(f"Wrote {rows:,} rules to {out}.")
 
 
@@ -110,22 +124,18 @@ def rules(run: str, out: str, format: Any, conf: str | None, overrides: dict[str
 @click.argument("tail")
 @top_option
 @settings_options
+@rules_option
 def ask(
     run: str, head: str, relation: str, tail: str, top: int | None, conf: str | None, overrides: dict[str, str]
 ) -> None:
     """Answer one question, without Spark. Any one part may be '?'."""
-    from kglib.io.locations import locate
-    from kglib.workflows.asking import Asker
-    from kglib.workflows.run import Run
+    from kglib.api import Model
 
-    opened = Run.open(locate(run))
-    answers = Asker(opened, opened.settings(conf, overrides)).ask(head, relation, tail, top)
-    print_facts(
-        ("stored", f"{answer.text} ({answer.probability:.1%} if it were not)", answer.evidence)
-        if answer.stored
-        else (f"{answer.probability:.1%}", answer.text, answer.evidence)
-        for answer in answers
-    )
+    for answer in Model.open(run, conf, overrides).ask(head, relation, tail, top):
+        if answer.stored:
+            print_fact("stored", f"{answer.text} ({answer.probability:.1%} if it were not)", answer.evidence_items)
+        else:
+            print_fact(f"{answer.probability:.1%}", answer.text, answer.evidence_items)
 
 
 @click.command()
@@ -134,13 +144,10 @@ def ask(
 @click.option("--top", type=click.IntRange(1), metavar="K", help="The most facts to list.")
 def about(run: str, entity: str, top: int | None) -> None:
     """List an entity's most important facts, without Spark."""
-    from kglib.io.locations import locate
-    from kglib.workflows.about import Informant
-    from kglib.workflows.run import Run
+    from kglib.api import Model
 
-    opened = Run.open(locate(run))
-    facts = Informant(opened, opened.settings()).about(entity, top)
-    print_facts((f"{fact.importance:.1%}", fact.text, "") for fact in facts)
+    for fact in Model.open(run).about(entity, top):
+        print_fact(f"{fact.importance:.1%}", fact.text)
 
 
 @click.command()
@@ -150,4 +157,5 @@ def settings(conf: str | None, overrides: dict[str, str]) -> None:
     from kglib.settings import describe, load_settings
 
     for key, value, meaning in describe(load_settings(conf, overrides)):
-        click.echo(f"# {meaning}\n{f'# {key} is unset' if value is None else f'{key} = {value}'}\n")
+        line = f"# {key} is unset" if value is None else f"{key} = {value}"
+        click.echo(f"# {meaning}\n{line}\n")

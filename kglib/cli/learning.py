@@ -1,15 +1,31 @@
 """The jobs that write a run: `run`, `ingest`, `train` and `evaluate`."""
 
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
 import click
 
 from kglib.cli.answering import rules_option
-from kglib.cli.options import job_session, run_option, settings_options
-from kglib.cli.printing import print_facts, print_graph, print_metrics
+from kglib.cli.options import job_session, open_job, run_option, settings_options
+from kglib.cli.printing import print_graph, print_metrics, print_predictions
+from kglib.io.locations import locate
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 TRIPLES_HELP = "The facts: a file, folder or glob, or table:NAME."
 valid_option = click.option("--valid", metavar="PATH", help="Validation facts; by default some are held out.")
 negatives_option = click.option("--negatives", metavar="PATH", help="False triples, to learn what `score` accepts.")
 labels_option = click.option("--labels", metavar="PATH", help="Readable labels for the names.")
+
+
+def _session_for(triples: str | None) -> AbstractContextManager[SparkSession]:
+    from kglib.io.readers.local import is_small_local
+    from kglib.io.readers.settings import InputSettings
+
+    return job_session(small_input=triples is None or is_small_local(triples, InputSettings()))
 
 
 @click.command()
@@ -32,19 +48,20 @@ def run(
     overrides: dict[str, str],
 ) -> None:
     """Train, evaluate, predict and report."""
-    from kglib.api import Completer
-    from kglib.workflows.complete import complete, example_inputs
+    from kglib.settings import load_settings
+    from kglib.workflows.complete import Inputs, complete, example_inputs
 
     if triples is None and (valid or test or labels):
         raise click.UsageError("--valid, --test and --labels need --triples.")
-    with job_session() as spark:
-        facts, validation, tests = (triples, valid, test) if triples else example_inputs()
-        result = complete(Completer(spark, conf, overrides), facts, validation, tests, labels, out, negatives)
-        print_graph(result.model.run.graph.summary)
-        print_metrics(result.metrics)
-        click.echo("\nThe likeliest missing facts, two of a relation at most:")
-        print_facts((f"{chance:.0%}", fact, evidence) for chance, fact, evidence in result.best_predictions)
-        click.echo(f"\nThe run is in {result.model.run.folder}; open {result.report} for the whole report.")
+    settings = load_settings(conf, overrides)
+    inputs, tests = (Inputs(triples, valid, labels), test) if triples else example_inputs()
+    with _session_for(triples) as spark:
+        folder = locate(out, spark)
+        report = complete(spark, inputs, tests, negatives, settings, folder)
+        print_graph(report.findings.graph)
+        print_metrics(report.findings.metrics)
+        print_predictions(report.findings)
+        click.echo(f"\nThe run is in {folder}; open {report.file} for the whole report.")
 
 
 @click.command()
@@ -54,13 +71,12 @@ def run(
 @settings_options
 def ingest(triples: str, labels: str | None, out: str, conf: str | None, overrides: dict[str, str]) -> None:
     """Read and index a graph."""
-    from kglib.api import Model
-    from kglib.io.locations import locate
+    from kglib.workflows.fitting import Inputs, replace_graph
     from kglib.workflows.run import Run
 
-    with job_session() as spark, Run.claim(locate(out, spark)) as claimed:
-        model = Model(spark, claimed, conf, overrides).update(triples, labels)
-        print_graph(model.run.graph.summary)
+    with _session_for(triples) as spark, Run.claim(locate(out, spark)) as claimed:
+        replace_graph(spark, claimed, Inputs(triples, labels=labels), claimed.settings(conf, overrides))
+        print_graph(claimed.graph.summary)
 
 
 @click.command()
@@ -83,7 +99,7 @@ def train(
     """Ingest a graph and learn its model."""
     from kglib.api import Completer
 
-    with job_session() as spark:
+    with _session_for(triples) as spark:
         model = Completer(spark, conf, overrides).fit(triples, valid, labels, out, negatives)
         print_graph(model.run.graph.summary)
         print_metrics({"valid": model.run.model.summary["valid"]})
@@ -104,9 +120,9 @@ def evaluate(
     overrides: dict[str, str],
 ) -> None:
     """Rank test facts, and write RUN/metrics.json."""
-    from kglib.api import Model
+    from kglib.workflows import evaluation
 
     if test_negatives and draw_negatives:
         raise click.UsageError("Give --test-negatives or --draw-negatives, not both.")
-    with job_session() as spark:
-        print_metrics(Model.load(spark, run, conf, overrides).evaluate(test, test_negatives or draw_negatives))
+    with open_job(run, conf, overrides, test, test_negatives) as job:
+        print_metrics(evaluation.evaluate(job, test, test_negatives or draw_negatives))

@@ -5,16 +5,22 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from kglib.spark.engine import LazySession, Session
+from kglib.io.locations import locate
+from kglib.spark.engine import LazySession, Session, running
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
+
+    from kglib.workflows.job import Job
+
+# With any of these, only Spark knows where the job runs and on which file system a plain path lies.
+SPARK_VARIABLES = ("PYSPARK_GATEWAY_PORT", "PYSPARK_SUBMIT_ARGS", "SPARK_CONF_DIR", "HADOOP_CONF_DIR", "YARN_CONF_DIR")
 
 
 def _pairs(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> dict[str, str]:
@@ -33,23 +39,11 @@ def settings_options(job: Callable[..., None]) -> Callable[..., Any]:
     return conf(overrides(job))
 
 
-@contextmanager
-def job_session() -> Iterator[SparkSession]:
+def job_session(small_input: bool = False) -> AbstractContextManager[SparkSession]:
     """The running session if there is one, else a new one that ends with the job."""
-    from pyspark.sql import SparkSession
+    from kglib.spark.session import session_for_job
 
-    from kglib.spark import class_archive
-    from kglib.spark.session import start_session
-
-    if running := SparkSession.getActiveSession():
-        yield running
-        return
-    spark = start_session(click.get_current_context().info_name or "")
-    try:
-        yield spark
-        class_archive.build_in_background(spark)
-    finally:
-        spark.stop()
+    return session_for_job(click.get_current_context().info_name or "", small_input)
 
 
 @contextmanager
@@ -58,11 +52,22 @@ def lazy_session(*paths: str | None) -> Iterator[Session]:
 
     It is started at once if the user gave Spark options, or if one of the job's paths needs Hadoop.
     """
-    configured = os.environ.get("PYSPARK_GATEWAY_PORT") or os.environ.get("PYSPARK_SUBMIT_ARGS")
+    configured = any(map(os.environ.get, SPARK_VARIABLES))
     remote = any(re.match(r"(?!file:)[A-Za-z][\w+.-]*:/", path) for path in paths if path)
     with ExitStack() as stack:
         start = cache(lambda: stack.enter_context(job_session()))
         yield start() if configured or remote else LazySession(start)
+
+
+@contextmanager
+def open_job(run: str, conf: str | None, overrides: dict[str, str], *paths: str | None) -> Iterator[Job]:
+    """A trained run, for a job that also reads or writes these paths."""
+    from kglib.workflows.job import Job
+    from kglib.workflows.run import Run
+
+    with lazy_session(run, *paths) as session:
+        opened = Run.open(locate(run, running(session)))
+        yield Job(session, opened, opened.settings(conf, overrides))
 
 
 run_option = click.option("--run", required=True, metavar="RUN", help="The run folder that `train` or `run` wrote.")

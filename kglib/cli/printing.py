@@ -1,14 +1,27 @@
 """What the jobs print for people."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from kglib.columns import PARTS
+
+if TYPE_CHECKING:
+    from kglib.report.page import Findings
+
+PRINTED_PREDICTIONS = 8
+CLASSIFICATION = (
+    "\n{positives:,} true among {pairs:,} pairs, judged in {seconds:.1f} s: precision "
+    "{precision_at_half_recall:.3f} at recall .5, area {area:.3f}, accuracy {accuracy:.3f}"
+)
 RANK_METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 
 
 def print_graph(summary: dict[str, Any]) -> None:
+    """A graph's sizes, and what became of each line of its input."""
     click.echo(f"{summary['facts']:,} facts, {summary['entities']:,} entities, {summary['relations']:,} relations")
     for name, counts in summary["categories"].items():
         click.echo(f"  {name}  {counts['relations']:>7,} relations {counts['facts']:>13,} facts")
@@ -23,6 +36,7 @@ def print_graph(summary: dict[str, Any]) -> None:
 
 
 def print_metrics(metrics: dict[str, Any]) -> None:
+    """The main figures of `metrics.json`, as a table."""
     rows = dict(metrics)
     if test := metrics.get("test"):
         rows |= {f"  {name}": part for name, part in test["by_category"].items()}
@@ -33,20 +47,32 @@ def print_metrics(metrics: dict[str, Any]) -> None:
             click.echo(
                 f"{name:<20}{rows[name]['triples']:>9,}" + "".join(f"{rows[name][key]:>9.3f}" for key in RANK_METRICS)
             )
-    if told := metrics.get("test", {}).get("classification"):
-        click.echo(
-            f"\n{told['positives']:,} true among {told['pairs']:,} pairs, judged in {told['seconds']:.1f} s: precision "
-            f"{told['precision_at_half_recall']:.3f} at recall .5, area {told['area']:.3f}, "
-            f"accuracy {told['accuracy']:.3f}"
-        )
+    if classification := metrics.get("test", {}).get("classification"):
+        click.echo(CLASSIFICATION.format_map(classification))
 
 
-def print_facts(facts: Iterable[tuple[str, str, str]]) -> None:
-    """Each is a short verdict, the fact, and its evidence."""
-    for verdict, fact, evidence in facts:
-        click.echo(f"{verdict:>6}  {printable(fact)}")
-        for reason in filter(None, evidence.replace("); ", ")\n").split("\n")):
-            click.echo(f"          {printable(reason)}")
+def print_predictions(findings: Findings) -> None:
+    """The first predictions of a report, and the number of those that only restate stored facts."""
+    from kglib.report.page import percent
+    from kglib.workflows.asking import fact_text
+
+    def readable(row: dict[str, Any]) -> str:
+        return fact_text(*(findings.labels.get(row[part], row[part]) for part in PARTS))
+
+    counts = findings.total
+    click.echo(f"\n{counts.new:,} facts are probably missing, and {counts.new_accepted:,} of them are accepted.")
+    for row in findings.predictions[:PRINTED_PREDICTIONS]:
+        mirror = f", and {readable(row['mirror'])}" if row["mirror"] else ""
+        print_fact(percent(row["probability"]), readable(row) + mirror, row["evidence_items"])
+    if counts.implied:
+        click.echo(f"{counts.implied:,} more only restate stored facts, and are marked `implied`.")
+
+
+def print_fact(verdict: str, fact: str, evidence_items: Iterable[dict[str, Any]] = ()) -> None:
+    """A short verdict and the fact, with each item of its evidence on a line below."""
+    click.echo(f"{verdict:>6}  {printable(fact)}")
+    for item in evidence_items:
+        click.echo(f"          {printable(item['text'])}")
 
 
 def printable(text: str) -> str:

@@ -20,12 +20,15 @@ class Cut(NamedTuple):
 
 
 class Point(NamedTuple):
+    """Candidates of about one predicted probability, and the share of them that is true."""
+
     predicted: float
     observed: float
     candidates: float
 
 
 def true_share(held_out: float, absent: float, scale: float) -> float:
+    """The estimated share of the absent candidates that is true."""
     return min(1.0, scale * held_out / absent) if absent else 1.0
 
 
@@ -39,6 +42,7 @@ def precision_recall(bins: Bins, scale: float) -> list[Cut]:
 
 
 def cut_at(cuts: Sequence[Cut], probability: float) -> Cut | None:
+    """The cut that takes all candidates of this probability or more, if there are any."""
     return next(
         (cut._replace(probability=probability) for cut in reversed(cuts) if cut.probability >= probability), None
     )

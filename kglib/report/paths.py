@@ -1,61 +1,67 @@
-"""Takes evidence apart into paths to draw. What does not read as a path is shown as it is."""
+"""Lays the facts that an item of evidence cites end to end, as paths to draw."""
 
-import re
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-LONGEST_TEXT = 4000
-MOVED = r"(?:raised|lowered|required|ruled out) by "
-BETWEEN_REASONS = re.compile(rf"(?<=\)); |; (?={MOVED}|a likelier |claimed by )")
-RULE = re.compile(rf"({MOVED}.*), given (.*)")
-BETWEEN_FACTS = re.compile(r"(?<=\)) and ")
-ARROW = re.compile(r" —(\S[^→←]*)→ | ←([^→←]+?)— ")
-NOTE = re.compile(r" \(([^()]*)\)$")
-LEAD = "like others: "
+from kglib.graph.edge_types import backward, forward
+from kglib.graph.wording import chain_text
+
+Fact = Mapping[str, str]
 
 
 class Step(NamedTuple):
+    """One edge of a path, and the entity that it leads to."""
+
     relation: str
     backward: bool
     stop: str
 
 
-class Reason(NamedTuple):
-    lead: str
+class Path(NamedTuple):
+    """A chain of facts, in labels."""
+
     start: str
     steps: list[Step]
-    note: str
+
+    @property
+    def text(self) -> str:
+        """The path as evidence spells it."""
+        stops = [self.start, *(step.stop for step in self.steps)]
+        directions = [backward(0) if step.backward else forward(0) for step in self.steps]
+        return chain_text(stops, [step.relation for step in self.steps], directions)
 
 
-def reasons_of(evidence: str) -> list[Reason]:
-    """Of paths that differ only in their arrows, as they do along a symmetric relation, the first is kept."""
-    reasons, routes = [], set()
-    for text in filter(None, BETWEEN_REASONS.split(evidence[:LONGEST_TEXT])):
-        if rule := RULE.fullmatch(text):
-            reasons.append(Reason("", rule[1], [], ""))
-            reasons += [path_of(fact)._replace(lead="given") for fact in BETWEEN_FACTS.split(rule[2])]
-            continue
-        reason = Reason("", text, [], "") if re.match(MOVED, text) else path_of(text)
-        route = reason.start, *(name for step in reason.steps for name in (step.relation, step.stop))
-        if route not in routes:
-            reasons.append(reason)
-        routes.add(route)
-    return reasons
+class Drawing(NamedTuple):
+    """An item of evidence as words, then paths, then more words."""
+
+    before: str
+    paths: list[Path]
+    after: str
 
 
-def path_of(text: str) -> Reason:
-    """
-    >>> path_of("Tom ←knows— Ada (right 3 times in 4)")
-    Reason(lead='', start='Tom', steps=[Step(relation='knows', backward=True, stop='Ada')], note='right 3 times in 4')
-    """
-    note = NOTE.search(text)
-    chain = text[: note.start()] if note else text
-    start, *rest = ARROW.split(chain.removeprefix(LEAD))
-    if not rest:
-        return Reason("", text, [], "")
-    steps = zip(rest[::3], rest[1::3], rest[2::3], strict=True)
-    return Reason(
-        LEAD if chain.startswith(LEAD) else "",
-        start,
-        [Step(forward or backward, forward is None, stop) for forward, backward, stop in steps],
-        note[1] if note else "",
-    )
+def draw(item: Mapping[str, Any], labels: Mapping[str, str]) -> Drawing:
+    """Where the item's text spells its path, the drawing takes that place. Otherwise it follows the whole text."""
+    facts = [{part: labels.get(name, name) for part, name in step.items()} for step in item["steps"] or []]
+    paths = walks(facts)
+    for path in paths:
+        before, found, after = item["text"].partition(path.text)
+        if found:
+            return Drawing(before.strip(), [path], after.strip())
+    return Drawing(item["text"], paths[:1] or [walks([fact])[0] for fact in facts], "")
+
+
+def walks(facts: Sequence[Fact]) -> list[Path]:
+    """The paths that take the facts in order, from either end of the first. None if they form no chain."""
+    starts = [facts[0]["head"], facts[0]["tail"]] if facts else []
+    return [path for start in starts if (path := _walk(start, facts))]
+
+
+def _walk(start: str, facts: Sequence[Fact]) -> Path | None:
+    steps, here = [], start
+    for fact in facts:
+        if here not in (fact["head"], fact["tail"]):
+            return None
+        is_backward = here != fact["head"]
+        here = fact["head"] if is_backward else fact["tail"]
+        steps.append(Step(fact["relation"], is_backward, here))
+    return Path(start, steps)

@@ -1,30 +1,32 @@
-"""Answers one question at a time in this process, with no JVM."""
+"""Answers one question at a time in this process, through the same steps as `predict` and `score`."""
 
-import os
-import shutil
-from collections import Counter
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from kglib.cache import cache_folder
+from kglib.columns import PARTS
 from kglib.errors import InputError
-from kglib.graph.adjacency import Graph
-from kglib.graph.edge_types import is_backward, relation_of
+from kglib.graph.edge_types import backward, forward
+from kglib.graph.index import Index
 from kglib.graph.lookup import resolve
+from kglib.graph.wording import chain_text
 from kglib.io.locations import LocalLocation
-from kglib.ranking.verdicts import Judge, Verdict
-from kglib.settings import Settings
-from kglib.workflows.run import Run
+from kglib.kgipsl.stage import ID_COLUMNS, JointStage
+from kglib.kgipsl.weights import important_facts, weights_of
+from kglib.ranking.likely_relations import likely_relations
+from kglib.spark.table import LocalTable
+from kglib.workflows.job import Job
+from kglib.workflows.judging import verdicts_on
+from kglib.workflows.prediction import answers_to
 
 UNKNOWN = "?"
-KEPT_INDEXES = 3
 TRIED_RELATIONS = 40
-PEERS = 8
 
 
 class Answer(NamedTuple):
+    """One answer of `ask`, with the columns of a result."""
+
     head: str
     relation: str
     tail: str
@@ -33,86 +35,83 @@ class Answer(NamedTuple):
     evidence: str
     stored: bool
     text: str  # the fact in readable labels
+    implied: bool
+    evidence_items: list[dict[str, Any]]
 
 
-class Asker:
-    def __init__(self, run: Run, settings: Settings) -> None:
-        if not isinstance(run.folder, LocalLocation):
-            raise InputError(f"`ask` reads a run on this machine; copy {run.folder} here, or use `predict`.")
-        model = run.model.view(None, run.graph.view(None), settings)
-        self._scorer = model.open(index_cache(model.graph.name))
-        self.index, self.top = self._scorer.index, settings.predict.top
+class RankedFact(NamedTuple):
+    """One stored fact of `about`."""
 
-    def ask(self, head: str, relation: str, tail: str, top: int | None = None) -> list[Answer]:
-        """The stored answers and then the best others, if one part is `?`; else the verdict on the triple."""
-        if [head, relation, tail].count(UNKNOWN) > 1:
-            raise InputError("A question can have one `?` at most.")
-        index, top = self.index, top or self.top
-        ends = [resolve(index.entities, name, "entity") for name in (head, tail) if name != UNKNOWN]
-        if relation == UNKNOWN:
-            answers = [self._verdict(ends[0], number, ends[1]) for number in _likely_relations(index.graph, *ends)]
-            return sorted(answers, key=lambda answer: (not answer.stored, -answer.probability))[:top]
-        number = resolve(index.relations, relation, "relation")
-        if len(ends) == 2:
-            return [self._verdict(ends[0], number, ends[1])]
-        edge_type = 2 * number + (head == UNKNOWN)
-        judge = Judge(self._scorer.of(edge_type))
-        stored = index.graph.neighbours(ends[0], edge_type)[:top].astype(np.int64)
-        return [
-            self._answer(edge_type, verdict) for verdict in (*judge.judge(ends[0], stored), *judge.best(ends[0], top))
+    head: str
+    relation: str
+    tail: str
+    importance: float  # P(r, eₜ | eₛ) of KGIPSL's Eq. 3: over all of the entity's facts, it sums to 1
+    text: str  # the fact in readable labels
+
+
+def ask(job: Job, head: str, relation: str, tail: str) -> list[Answer]:
+    """The stored answers and then the best others, if one part is `?`; else the verdict on the triple."""
+    if [head, relation, tail].count(UNKNOWN) > 1:
+        raise InputError("A question can have one `?` at most.")
+    joint, top = _in_process(job), job.settings.predict.top
+    index = joint.view.graph.open()
+    ends = [resolve(index.entities, name, "entity") for name in (head, tail) if name != UNKNOWN]
+    if relation == UNKNOWN:
+        rows = _verdicts(joint, ends[0], likely_relations(index.graph, ends[0], ends[1], TRIED_RELATIONS), ends[1])[
+            :top
         ]
-
-    def _verdict(self, head: int, relation: int, tail: int) -> Answer:
-        forward, backward = (
-            next(Judge(self._scorer.of(2 * relation + side)).judge(entity, np.array([answer])))
-            for side, (entity, answer) in enumerate([(head, tail), (tail, head)])
-        )
-        both = forward._replace(
-            score=(forward.score + backward.score) / 2,
-            probability=(forward.probability + backward.probability) / 2,
-            evidence=max((forward.score, forward.evidence), (backward.score, backward.evidence))[1],
-        )
-        return self._answer(2 * relation, both)
-
-    def _answer(self, edge_type: int, verdict: Verdict) -> Answer:
-        entities, relations = self.index.entities, self.index.relations
-        head, tail = (verdict.answer, verdict.entity) if is_backward(edge_type) else (verdict.entity, verdict.answer)
-        names = entities.names[head], relations.names[relation_of(edge_type)], entities.names[tail]
-        text = f"{entities.readable(head)} —{relations.readable(edge_type >> 1)}→ {entities.readable(tail)}"
-        return Answer(*names, verdict.score, verdict.probability, verdict.evidence, verdict.stored, text)
+    elif len(ends) == 2:
+        rows = _verdicts(joint, ends[0], resolve(index.relations, relation, "relation"), ends[1])
+    else:
+        rows = _query(joint, ends[0], resolve(index.relations, relation, "relation"), asks_head=head == UNKNOWN)
+    return [_answer(index, row) for row in rows]
 
 
-def _likely_relations(graph: Graph, head: int, tail: int) -> list[int]:
-    """Those that join the two already, then those that they, or entities like them, have at the right end."""
-    heads, tails = _edge_types_around(graph, head), _edge_types_around(graph, tail)
-    joining = {edge_type for edge_type in _edge_types_of(graph, head) if tail in graph.neighbours(head, edge_type)}
-    edge_types = range(0, graph.edge_types, 2)
-    order = sorted(
-        edge_types,
-        key=lambda edge_type: (edge_type not in joining, -(heads[edge_type] + 0.01) * (tails[edge_type + 1] + 0.01)),
+def about(job: Job, entity: str, top: int | None = None) -> list[RankedFact]:
+    """An entity's most important stored facts."""
+    index = _in_process(job).view.graph.open()
+    entities, relations = index.entities, index.relations
+    count = top or job.settings.predict.top
+    facts, shares = important_facts(weights_of(index), resolve(entities, entity, "entity"), count)
+    ranked = []
+    for head, relation, tail, share in zip(facts.heads, facts.relations, facts.tails, shares.tolist(), strict=True):
+        text = fact_text(entities.readable(head), relations.readable(relation), entities.readable(tail))
+        ranked.append(RankedFact(entities.names[head], relations.names[relation], entities.names[tail], share, text))
+    return ranked
+
+
+def fact_text(head: str, relation: str, tail: str) -> str:
+    """As in `Tom —speaks→ French`."""
+    return chain_text([head, tail], [relation], [forward(0)])
+
+
+def _in_process(job: Job) -> JointStage:
+    if not isinstance(job.run.folder, LocalLocation):
+        raise InputError(f"`ask` reads a run on this machine; copy {job.run.folder} here, or use `predict`.")
+    return job.joint(None)
+
+
+def _query(joint: JointStage, entity: int, relation: int, asks_head: bool) -> list[dict[str, Any]]:
+    edge_type = backward(relation) if asks_head else forward(relation)
+    stored = joint.view.graph.open().graph.neighbours(entity, edge_type)[: joint.settings.predict.top]
+    heads, tails = (stored, entity) if asks_head else (entity, stored)
+    answers = answers_to(joint, LocalTable(pa.table({"edge_type": [edge_type], "entity": [entity]})), 1)
+    best = joint.checked(answers).collect().sort_by("rank").to_pylist()
+    return [*_verdicts(joint, heads, relation, tails), *best]
+
+
+def _verdicts(joint: JointStage, heads: Any, relations: Any, tails: Any) -> list[dict[str, Any]]:
+    """Each part is one id or many. Stored facts come first, then the most probable."""
+    ids = np.array(np.broadcast_arrays(heads, relations, tails), np.int64).reshape(3, -1)
+    if ids.size == 0:
+        return []
+    verdicts = verdicts_on(joint, LocalTable(pa.table(list(ids), names=ID_COLUMNS)), ids.shape[1])
+    return (
+        joint.checked(verdicts).collect().sort_by([("stored", "descending"), ("probability", "descending")]).to_pylist()
     )
-    return [relation_of(edge_type) for edge_type in order[:TRIED_RELATIONS]]
 
 
-def _edge_types_of(graph: Graph, entity: int) -> list[int]:
-    return graph.group_edge_type[graph.entity_start[entity] : graph.entity_start[entity + 1]].tolist()
-
-
-def _edge_types_around(graph: Graph, entity: int) -> Counter[int]:
-    own = _edge_types_of(graph, entity)
-    counts = Counter(dict.fromkeys(own, PEERS * len(own)))
-    for edge_type in own:
-        members = graph.members(edge_type)
-        for peer in members[:: max(1, len(members) // PEERS)].tolist():
-            counts.update(_edge_types_of(graph, peer))
-    return counts
-
-
-def index_cache(name: str) -> Path:
-    """The folder of unpacked graphs, of which the last few used are kept."""
-    root = cache_folder() / "indexes"
-    (root / name).mkdir(parents=True, exist_ok=True)
-    os.utime(root / name)
-    for stale in sorted(root.iterdir(), key=lambda folder: folder.stat().st_mtime)[:-KEPT_INDEXES]:
-        shutil.rmtree(stale, ignore_errors=True)
-    return root
+def _answer(index: Index, row: dict[str, Any]) -> Answer:
+    labels = [index.dictionary(part).readable(row[f"{part}_id"]) for part in PARTS]
+    fields = {"stored": False, **row, "text": fact_text(*labels)}
+    return Answer(**{name: fields[name] for name in Answer._fields})

@@ -1,57 +1,77 @@
-"""Evaluation by KGIPSL's protocol: test facts and wrong ones are judged together, and told apart."""
+"""Evaluation by KGIPSL's protocol: test facts and false triples are judged together, and told apart."""
+
+from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from kglib.columns import PARTS
 from kglib.errors import InputError
 from kglib.graph.edge_types import forward
-from kglib.kgipsl.belief import corrupt
-from kglib.kgipsl.facts import Facts
-from kglib.kgipsl.stage import JointStage
-from kglib.kgipsl.tasks import ID_COLUMNS
 from kglib.ranking.classification import classification_metrics
-from kglib.workflows import judging
-from kglib.workflows.queries import with_ids
+from kglib.spark.progress import stage
+from kglib.spark.table import LocalTable, from_arrow, groups_of, on_engine
+from kglib.workflows.inputs import read_facts
+from kglib.workflows.job import Job
+from kglib.workflows.judging import QUERIES_PER_FACT, judge_triples
+from kglib.workflows.queries import is_known, with_ids
+
+if TYPE_CHECKING:
+    from kglib.io.readers.sources import Source
+
+TRIPLE_SCHEMA = pa.schema(dict.fromkeys(PARTS, pa.string()))
 
 
-def draw_negatives(joint: JointStage, positives: DataFrame, each: int) -> DataFrame:
-    """About `each` wrong facts of the right type for each positive. None is a positive, stored or held out."""
-    view, seed = joint.graph.view(joint.spark), joint.settings.seed
+def classify(job: Job, test: Source, negatives: Source | int) -> dict[str, Any]:
+    """`negatives` are false triples, or how many to draw for each test fact. One that is a test fact counts as true."""
+    training, settings = job.run.graph.summary["given_valid"], job.settings.input
+    with job.run.scratch() as scratch:
+        true = read_facts(job.session, test, settings, scratch).select(*PARTS).collect()
+        if isinstance(negatives, int):
+            false = _draw_negatives(job, true, negatives)
+        else:
+            given = read_facts(job.session, negatives, settings.without_layout(), scratch, keep_false=True)
+            false = given.select(*PARTS).collect()
+        positives = set(_triples(true))
+        if positives.issuperset(_triples(false)):
+            raise InputError("No negative is left once the test facts are taken out; give some triples that are false.")
+        spark = job.spark_for(QUERIES_PER_FACT * (len(true) + len(false)))
+        with stage(spark, "classify test facts"):
+            started = time.perf_counter()
+            joint, triples = job.joint(spark, training), LocalTable(pa.concat_tables([true, false]))
+            verdicts = judge_triples(joint, on_engine(spark, triples), triples.count_by("relation"))
+            judged = joint.checked(verdicts.save(scratch / "verdicts")).select(*PARTS, "probability", "plausible")
+            rows = judged.collect()
+    is_true = np.array([triple in positives for triple in _triples(rows)])
+    metrics = classification_metrics(rows["probability"].to_numpy(), rows["plausible"].to_numpy(), is_true)
+    return {**metrics, "seconds": round(time.perf_counter() - started, 2)}
 
-    def draw(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        index = view.open()
-        parts = (Facts(*(batch[name].to_numpy() for name in ID_COLUMNS)) for batch in batches)
-        facts, names = Facts.join(parts).distinct()[0], index.entities.names
-        for relation in np.unique(facts.relations).tolist():
-            heads, _, tails = facts.take(np.flatnonzero(facts.relations == relation).repeat(each))
-            wrong = corrupt(
-                index.graph, forward(relation), heads, tails, index.random(seed, forward(relation), "protocol")
+
+def _triples(rows: pa.Table) -> Iterator[tuple[str, ...]]:
+    return zip(rows["head"].to_pylist(), rows["relation"].to_pylist(), rows["tail"].to_pylist(), strict=True)
+
+
+def _draw_negatives(job: Job, positives: pa.Table, each: int) -> pa.Table:
+    """About `each` false triples of the right type for each positive. None is a positive, stored or held out."""
+    from kglib.kgipsl.belief import corrupt
+
+    spark, seed = job.spark_for(0), job.settings.seed
+    graph = job.run.graph.view(spark)
+
+    def draw(facts: pa.Table) -> Iterator[pa.RecordBatch]:
+        index = graph.open()
+        names = index.entities.names
+        for relation, rows in groups_of(facts.filter(is_known(facts)), "relation_id"):
+            heads, tails = np.unique([rows["head_id"].to_numpy(), rows["tail_id"].to_numpy()], axis=1).repeat(
+                each, axis=1
             )
+            random = index.random(seed, forward(relation), "protocol")
+            wrong = corrupt(index.graph, forward(relation), heads, tails, random)
             name = pa.repeat(index.relations.names[relation], wrong.size)
             yield pa.record_batch([names.take(wrong.heads), name, names.take(wrong.tails)], names=list(PARTS))
 
-    known = with_ids(positives, view).where(F.least(*ID_COLUMNS) >= 0).select(*ID_COLUMNS)
-    return known.repartition("relation_id").mapInArrow(draw, ", ".join(f"{part} string" for part in PARTS))
-
-
-def classify(joint: JointStage, positives: DataFrame, negatives: DataFrame) -> dict[str, Any]:
-    """A triple that is in both sets counts as true. `seconds` is the time that judging the pairs took."""
-    marked = positives.withColumn("true", F.lit(True)).union(negatives.withColumn("true", F.lit(False)))
-    pairs = marked.groupBy(*PARTS).agg(F.max("true").alias("true")).persist()
-    try:
-        if not pairs.where(~F.col("true")).count():
-            raise InputError("No negative is left once the test facts are taken out; give some triples that are false.")
-        started = time.perf_counter()
-        judged = judging.score(joint, pairs).join(pairs, list(PARTS), how="inner")
-        table: Any = judged.select("probability", "accepted", "true").toPandas()
-    finally:
-        pairs.unpersist()
-    metrics = classification_metrics(*(table[name].to_numpy() for name in table.columns))
-    return {**metrics, "seconds": round(time.perf_counter() - started, 2)}
+    return with_ids(from_arrow(spark, positives), graph).map_partitions(draw, TRIPLE_SCHEMA).collect()

@@ -1,41 +1,121 @@
-"""Judges given triples: each from both of its ends, and then all together."""
+"""Judges given triples, or the stored facts: each alone, and then all together."""
 
-from typing import Any
+from __future__ import annotations
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from kglib.columns import PARTS
-from kglib.kgipsl.stage import JointStage
-from kglib.kgipsl.tasks import Purpose
-from kglib.ranking.model import KNOTS, LEAST_PROBABLE
-from kglib.spark.progress import log
-from kglib.workflows.audit import judge_both_ends
-from kglib.workflows.queries import with_ids
+from kglib.graph.edge_types import is_backward
+from kglib.kgipsl.stage import ID_COLUMNS, JointStage, Purpose
+from kglib.ranking.answers import VERDICT_SCHEMA, judge_facts
+from kglib.ranking.calibration import LEAST_PROBABLE, LOWEST_SCORE
+from kglib.spark.progress import log, stage
+from kglib.spark.table import SortKey, Table, groups_of, on_engine
+from kglib.workflows.inputs import read_facts
+from kglib.workflows.job import Job, Output
+from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids
+
+if TYPE_CHECKING:
+    from kglib.io.readers.sources import Source
+
+ORDER: list[SortKey] = [("probability", "descending")]
+ORDER += [(part, "ascending") for part in PARTS]
+CLAIMS = pa.field("claims", pa.list_(pa.struct({"source": pa.string(), "confidence": pa.float32()})))
+QUERIES_PER_FACT = 2  # one from each end
 
 
-def score(joint: JointStage, triples: DataFrame) -> DataFrame:
+def score_triples(job: Job, source: Source, output: Output) -> Table:
+    """A verdict on each distinct triple, the most probable first."""
+    with job.scratch(output) as scratch:
+        triples = read_facts(job.session, source, job.settings.input, scratch, keep_false=True)
+        counts = triples.count_by("relation")
+        spark = job.spark_for(QUERIES_PER_FACT * sum(counts.values()))
+        with stage(spark, "score"):
+            joint = job.joint(spark)
+            verdicts = judge_triples(joint, on_engine(spark, triples), counts)
+            return output.deliver(joint.checked(verdicts.save(scratch / "unsorted")), ORDER)
+
+
+def audit_graph(job: Job, budget: int | None, output: Output) -> Table:
+    """A verdict on each stored fact, or on about `budget` of them, the most doubtful first."""
+    facts = job.run.graph.summary["facts"]
+    from kglib.spark.engine import started
+    from kglib.spark.table import as_table
+    from kglib.workflows import audit
+
+    spark = job.spark_for(QUERIES_PER_FACT * min(facts, budget or facts))
+    spark = spark if hasattr(audit, "ORDER") else started(job.session)
+    order = getattr(audit, "ORDER", [(name, "ascending") for name in ("probability", "score", *PARTS)])
+    with job.scratch(output) as scratch, stage(spark, "audit"):
+        joint = job.joint(spark)
+        return output.deliver(joint.checked(as_table(audit.audit(joint, budget)).save(scratch / "unsorted")), order)
+
+
+def judge_triples(joint: JointStage, triples: Table, relation_rows: Mapping[str, int]) -> Table:
     """One row for each distinct triple. One that names something the graph lacks gets the lowest score, and says so."""
-    facts = with_ids(triples.select(*PARTS), joint.view.graph)
-    unknown_name = F.coalesce(*(F.when(F.col(f"{part}_id") < 0, F.col(part)) for part in PARTS))
-    counts: dict[Any, int] = dict(facts.groupBy(F.when(unknown_name.isNull(), F.col("relation_id"))).count().collect())
-    unknown = counts.pop(None, 0)
-    judged = judge_both_ends(facts.where(unknown_name.isNull()), counts, joint.view).drop("rival", "rival_probability")
-    if "source" in triples.columns:
-        confidence = F.col("confidence") if "confidence" in triples.columns else F.lit(1)
-        claims = F.collect_set(F.struct("source", confidence.cast("float").alias("confidence"))).alias("claims")
-        judged = judged.join(triples.groupBy(*PARTS).agg(claims), list(PARTS), how="inner")
-    judged = joint(judged, Purpose.SCORE, sum(counts.values()))
-    if not unknown:
-        return judged
-    log.warning("%d triples name something that the graph lacks; their evidence says what.", unknown)
-    unjudged = facts.where(unknown_name.isNotNull()).select(
-        *PARTS,
-        F.lit(float(KNOTS[0])).alias("score"),
-        F.lit(LEAST_PROBABLE).alias("probability"),
-        F.format_string("the graph has no '%s'", unknown_name).alias("evidence"),
-        F.lit(False).alias("accepted"),
-        F.lit(False).alias("stored"),
-        F.lit(LEAST_PROBABLE).alias("probability_before"),
+    model = joint.view
+
+    def known_facts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        for batch in batches:
+            known = batch.filter(is_known(batch))
+            relations, places = np.unique(known["relation_id"].to_numpy(), return_inverse=True)
+            edge_types = np.array(list(map(model.scorer.asking_edge_type, relations.tolist())), np.int64)[places]
+            entities = np.where(is_backward(edge_types), known["tail_id"], known["head_id"])
+            yield with_columns(known, {"edge_type": edge_types, "entity": entities})
+
+    facts = with_ids(triples, model.graph)
+    known = spread(facts.map(known_facts, pa.schema([*facts.schema, *QUERY_FIELDS])), relation_rows, QUERIES_PER_FACT)
+    verdicts = verdicts_on(joint, known, sum(relation_rows.values()))
+    unknown = facts.map(_unknown_facts, facts.schema)
+    if not (count := unknown.count()):
+        return verdicts
+    log.warning("%d triples name something that the graph lacks; their evidence says what.", count)
+    schema, partitions = verdicts.schema, 1 + count // 1_000_000
+    return verdicts.union(
+        unknown.repartition(partitions, *PARTS).map_partitions(lambda rows: _unjudged(rows, schema), schema)
     )
-    return judged.unionByName(unjudged.distinct())
+
+
+def verdicts_on(joint: JointStage, facts: Table, count: int) -> Table:
+    """Verdicts on about `count` rows of ids, judged together. Rows of the same fact must share a partition."""
+    model, has_sources = joint.view, "source" in facts.schema.names
+
+    def judge(partition: pa.Table) -> Iterator[pa.RecordBatch]:
+        for relation, rows in groups_of(partition, "relation_id"):
+            pairs = np.column_stack([rows["head_id"].to_numpy(), rows["tail_id"].to_numpy()])
+            distinct, fact_of_row = np.unique(pairs, axis=0, return_inverse=True)
+            verdicts = judge_facts(model.scorer, relation, distinct[:, 0].copy(), distinct[:, 1].copy())
+            yield with_columns(verdicts, {"claims": _claims(rows, fact_of_row.ravel())}) if has_sources else verdicts
+
+    schema = VERDICT_SCHEMA.append(CLAIMS) if has_sources else VERDICT_SCHEMA
+    return joint(facts.map_partitions(judge, schema), Purpose.SCORE, count)
+
+
+def _claims(rows: pa.Table, fact_of_row: np.ndarray) -> pa.Array:
+    """For each fact, the distinct sources and confidences of its rows."""
+    confidences = rows["confidence"].to_pylist() if "confidence" in rows.column_names else [1.0] * len(rows)
+    claims: list[set[tuple[str | None, float]]] = [set() for _ in range(fact_of_row.max() + 1)]
+    for fact, source, confidence in zip(fact_of_row, rows["source"].to_pylist(), confidences, strict=True):
+        claims[fact].add((source, confidence))
+    return pa.array([sorted(own, key=str) for own in claims], CLAIMS.type)
+
+
+def _unknown_facts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    return (batch.filter(pc.invert(is_known(batch))) for batch in batches)
+
+
+def _unjudged(facts: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
+    lowest = {field.name: False for field in schema if field.type == pa.bool_()}
+    lowest |= {"score": LOWEST_SCORE, "probability": LEAST_PROBABLE, "probability_before": LEAST_PROBABLE}
+    rows = []
+    for fact in facts.group_by([*PARTS, *ID_COLUMNS]).aggregate([]).to_pylist():
+        text = f"the graph has no '{fact[unknown_part(fact)]}'"
+        rows.append(
+            fact | lowest | {"evidence": text, "evidence_items": [{"signal": "names", "text": text, "steps": []}]}
+        )
+    yield pa.Table.from_pylist(rows, schema)

@@ -1,128 +1,146 @@
 """Lists the best answers to given queries, or to the queries that the graph's gaps suggest."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+import pyarrow.compute as pc
 
-from kglib.arrays import Ints
 from kglib.columns import PARTS
-from kglib.errors import InputError, SettingsError, did_you_mean
-from kglib.graph.edge_types import is_backward, relation_of
-from kglib.graph.index import Index
+from kglib.errors import InputError
+from kglib.graph.edge_types import backward, forward, is_backward, relation_of
 from kglib.graph.lookup import unknown_name
-from kglib.graph.sampling import allot
-from kglib.graph.stored import GraphView, StoredGraph
-from kglib.io.locations import Location
-from kglib.io.readers.sources import Source, read_queries
-from kglib.ranking.gaps import asking_edge_type, plausible_entities
-from kglib.ranking.settings import PredictSettings
+from kglib.kgipsl.stage import JointStage, Purpose
+from kglib.ranking.answers import ANSWER_SCHEMA, best_answers, gap_queries
+from kglib.ranking.gap_budgets import gap_budgets
 from kglib.ranking.stored import ModelView
-from kglib.ranking.verdicts import Judge, Verdict
-from kglib.settings import Settings
-from kglib.signals.profiles import role_of
-from kglib.spark.progress import log
-from kglib.spark.tasks import distribute, gather, pack, task_count
-from kglib.workflows.queries import map_queries, with_ids
+from kglib.spark.progress import log, stage
+from kglib.spark.table import SortKey, Table, distribute, groups_of, on_engine
+from kglib.spark.tasks import pack, task_count
+from kglib.workflows.inputs import read_queries
+from kglib.workflows.job import Job, Output
+from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids
 
-PREDICTION_SCHEMA = (
-    "head string, relation string, tail string, score double, probability double, evidence string, "
-    "missing string, rank int"
-)
+if TYPE_CHECKING:
+    from kglib.io.readers.sources import Source
+
+QUERY_SCHEMA = pa.schema([("relation", pa.string()), *QUERY_FIELDS])
+GAP_ORDER: list[SortKey] = [("probability", "descending"), ("score", "descending")]
+GAP_ORDER += [(part, "ascending") for part in PARTS]
+ANSWER_ORDER: list[SortKey] = [(name, "ascending") for name in ("asked", "relation", "missing", "rank")]
 BATCH_QUERIES = 2048
-OUTSIDERS = 50  # a relation is asked of at most twice the entities that have it, and this many more
+USUAL_ANSWERS = 10  # a gap query seldom has more that are probable enough to list
+CHOSEN_PER_QUERY = 20  # gap queries that are chosen in the time that one is answered
 
 
-def fill_gaps(spark: SparkSession, graph: StoredGraph, model: ModelView) -> DataFrame:
-    settings, view = model.settings.predict, model.graph
-    budgets = _gap_budgets(graph, settings)
-    relations = np.flatnonzero(budgets).tolist()
+def predict(job: Job, queries: Source | None, output: Output) -> Table:
+    """Answer the queries, or with none fill the graph's gaps."""
+    return fill_gaps(job, output) if queries is None else answer_queries(job, queries, output)
+
+
+def fill_gaps(job: Job, output: Output) -> Table:
+    """The likeliest missing facts, the most probable first."""
+    graph, settings = job.run.graph, job.settings.predict
+    budgets, names = gap_budgets(graph.relations, settings), graph.relations["name"].to_pylist()
+    relations, total = np.flatnonzero(budgets).tolist(), int(budgets.sum())
+    each = min(settings.top, USUAL_ANSWERS)
+    spark = job.spark_for(total)
+    joint = job.joint(spark)
+    model = joint.view
 
     def choose(group: list[int]) -> Iterator[pa.RecordBatch]:
-        index = view.open()
         for relation in group:
-            edge_type = asking_edge_type(index.graph, relation)
-            entities = plausible_entities(
-                index, role_of(index.graph, edge_type, int(index.twins[edge_type])), int(budgets[relation])
+            edge_type, entities = gap_queries(model.scorer, relation, int(budgets[relation]))
+            count = len(entities)
+            yield pa.record_batch(
+                [pa.repeat(names[relation], count), [edge_type] * count, entities], QUERY_SCHEMA.names
             )
-            yield pa.record_batch([np.full(len(entities), edge_type), entities], names=["edge_type", "entity"])
 
-    groups = pack(relations, graph.sizes[relations], task_count(spark, budgets.sum() / 20))
-    rows = distribute(spark, groups, choose, "edge_type long, entity long")
-    counts = {2 * relation + side: int(budgets[relation]) for relation in relations for side in (0, 1)}
-    return _best_answers(rows, counts, model, settings.min_probability)
-
-
-def _gap_budgets(graph: StoredGraph, settings: PredictSettings) -> Ints:
-    """The queries of each relation: by the square root of its size, but no more than it has plausible entities."""
-    names = graph.relations["name"].to_pylist()
-
-    def matching(patterns: Iterable[str]) -> np.ndarray:
-        found = np.zeros(len(names), np.bool_)
-        for pattern in patterns:
-            literal = pattern.replace("[", "[[]").replace("?", "[?]")
-            matches = [fnmatchcase(name, literal) for name in names]
-            if not any(matches):
-                raise SettingsError(f"No relation matches {pattern!r}.{did_you_mean(pattern, names)}")
-            found |= matches
-        return found
-
-    askers = np.maximum(graph.relations["heads"].to_numpy(), graph.relations["tails"].to_numpy())
-    room = (2 * askers + OUTSIDERS) * (matching(settings.include or "*") & ~matching(settings.exclude))
-    shares = np.zeros(len(names))
-    for _ in range(8):
-        shares = np.minimum(room, shares + allot(graph.sizes * (shares < room), settings.budget - shares.sum(), 0.5))
-    return np.diff(np.rint(np.cumsum(shares)), prepend=0).astype(np.int64)
+    with job.scratch(output) as scratch, stage(spark, "fill gaps"):
+        groups = pack(relations, graph.sizes[relations], task_count(spark, total / CHOSEN_PER_QUERY))
+        queries = spread(
+            distribute(spark, groups, choose, QUERY_SCHEMA), dict(zip(names, budgets.tolist(), strict=True))
+        )
+        judged = joint(_best_answers(queries, model, settings.min_probability), Purpose.GAPS, total * each)
+        return output.deliver(joint.checked(judged.save(scratch / "unsorted")), GAP_ORDER)
 
 
-def answer_queries(
-    spark: SparkSession, model: ModelView, queries: Source, settings: Settings, scratch: Location
-) -> DataFrame:
-    asked = with_ids(read_queries(spark, queries, settings.input, scratch), model.graph)
-    edge_type = 2 * F.col("relation_id") + F.col("head").isNull().cast("long")
-    known = F.least(*(f"{part}_id" for part in PARTS)) >= 0
-    rows = asked.withColumns({"edge_type": F.when(known, edge_type), "entity": F.coalesce("head_id", "tail_id")})
-    first = F.min(F.struct(F.length("place"), "place", *PARTS, *(f"{part}_id" for part in PARTS))).alias("first")
-    counts = {}
-    for edge_type, count, example in rows.groupBy("edge_type").agg(F.count("*"), first).collect():
-        if edge_type is not None:
-            counts[edge_type] = count
-            continue
-        part = next(part for part in PARTS if (example[f"{part}_id"] or 0) < 0)
-        message = f"{example['place']}: {_unknown(spark, model.graph, part, example[part])}"
-        if not settings.predict.skip_unknown:
+def answer_queries(job: Job, source: Source, output: Output) -> Table:
+    """The best answers to each distinct query, however improbable, by query and rank."""
+    with job.scratch(output) as scratch:
+        named = read_queries(job.session, source, job.settings.input, scratch)
+        counts = named.count_by("relation")
+        total = sum(counts.values())
+        spark = job.spark_for(total)
+        with stage(spark, "answer queries"):
+            joint = job.joint(spark)
+            asked = with_ids(on_engine(spark, named), joint.view.graph)
+            _check_names(asked, joint.view)
+            answers = answers_to(joint, spread(asked.map(_known_queries, QUERY_SCHEMA), counts), total)
+            answers = answers.map(_with_asked, answers.schema.append(pa.field("asked", pa.string())))
+            return output.deliver(joint.checked(answers.save(scratch / "unsorted")), ANSWER_ORDER)
+
+
+def answers_to(joint: JointStage, queries: Table, count: int) -> Table:
+    """The best answers to about `count` rows of `edge_type` and `entity`, judged together."""
+    return joint(_best_answers(queries, joint.view, 0.0), Purpose.QUERIES, count * joint.settings.predict.top)
+
+
+def _best_answers(queries: Table, model: ModelView, least_probability: float) -> Table:
+    def answer(partition: pa.Table) -> Iterator[pa.RecordBatch]:
+        for edge_type, rows in groups_of(partition, "edge_type"):
+            entities = np.unique(rows["entity"].to_numpy())
+            for first in range(0, len(entities), BATCH_QUERIES):
+                some = entities[first : first + BATCH_QUERIES]
+                yield best_answers(model.scorer, edge_type, some, model.settings.predict.top, least_probability)
+
+    return queries.map_partitions(answer, ANSWER_SCHEMA)
+
+
+def _known_queries(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        known = batch.filter(is_known(batch))
+        relations, asks_head = known["relation_id"].to_numpy(), known["head"].is_null().to_numpy(zero_copy_only=False)
+        edge_types = np.where(asks_head, backward(relations), forward(relations))
+        yield with_columns(known, {"edge_type": edge_types, "entity": pc.coalesce(known["head_id"], known["tail_id"])})
+
+
+def _with_asked(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        yield with_columns(
+            batch, {"asked": pc.if_else(pc.equal(batch["missing"], "tail"), batch["head"], batch["tail"])}
+        )
+
+
+def _check_names(asked: Table, model: ModelView) -> None:
+    """Stop at the first query that names something the graph lacks, or warn if such are to be skipped."""
+
+    def first_unknown(partition: pa.Table) -> Iterator[pa.RecordBatch]:
+        if unknown := partition.filter(pc.invert(is_known(partition))).to_pylist():
+            row = min(unknown, key=_line_order)
+            part = unknown_part(row)
+            kind = "relation" if part == "relation" else "entity"
+            cause = unknown_name(model.graph.open().dictionary(part), row[part], kind)
+            yield pa.record_batch({"place": [row["place"]], "cause": [cause], "count": [len(unknown)]})
+
+    schema = pa.schema({"place": pa.string(), "cause": pa.string(), "count": pa.int64()})
+    if found := asked.map_partitions(first_unknown, schema).collect().to_pylist():
+        first, count = min(found, key=_line_order), sum(row["count"] for row in found)
+        message = f"{first['place']}: {first['cause']}"
+        if not model.settings.predict.skip_unknown:
             raise InputError(f"{message} Mend it, or leave out all {count} such with --set predict.skip_unknown=true.")
         log.warning("Left out %d queries with unknown names. The first is at %s", count, message)
-    return _best_answers(rows.where(F.col("edge_type").isNotNull()), counts, model, 0.0)
 
 
-def _unknown(spark: SparkSession, graph: GraphView, part: str, name: str) -> str:
-    def describe(_: int) -> str:
-        return unknown_name(graph.open().dictionary(part), name, part if part == "relation" else "entity")
-
-    return gather(spark, [[0]], describe)[0]
+def _line_order(row: dict[str, str]) -> tuple[int, str]:
+    """So that line 9 comes before line 10."""
+    return len(row["place"]), row["place"]
 
 
-def _best_answers(rows: DataFrame, counts: dict[int, int], model: ModelView, least_probability: float) -> DataFrame:
-    top = model.settings.predict.top
-
-    def answer(edge_type: int, queries: list[tuple[int, Ints]]) -> Iterator[pa.RecordBatch]:
-        judge = Judge(model.scorer.of(edge_type))
-        for first in range(0, len(queries), BATCH_QUERIES):
-            entities = [entity for entity, _ in queries[first : first + BATCH_QUERIES]]
-            if verdicts := [verdict for entity in entities for verdict in judge.best(entity, top, least_probability)]:
-                columns = verdict_columns(model.scorer.index, edge_type, verdicts)
-                columns["missing"] = pa.repeat("head" if is_backward(edge_type) else "tail", len(verdicts))
-                columns["rank"] = pa.array([verdict.rank for verdict in verdicts], pa.int32())
-                yield pa.RecordBatch.from_pydict(columns)
-
-    return map_queries(rows.withColumn("answer", F.lit(0).cast("long")), counts, answer, PREDICTION_SCHEMA)
-
-
-def verdict_columns(index: Index, edge_type: int, verdicts: list[Verdict]) -> dict[str, pa.Array]:
+def verdict_columns(index, edge_type: int, verdicts: list) -> dict[str, pa.Array]:
     """The columns that every result starts with."""
     entities, answers, _, scores, probabilities, evidence, *_ = zip(*verdicts, strict=True)
     heads, tails = (answers, entities) if is_backward(edge_type) else (entities, answers)

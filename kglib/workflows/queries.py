@@ -7,17 +7,15 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
 
 from kglib.arrays import run_starts
 from kglib.columns import PARTS
 from kglib.graph.index import Dictionary
 from kglib.graph.stored import GraphView
+from kglib.kgipsl.stage import ID_COLUMNS
 from kglib.spark.table import SparkTable, Table
 from kglib.spark.tasks import task_count
 
-ID_COLUMNS = [f"{part}_id" for part in PARTS]
 QUERY_FIELDS = [("edge_type", pa.int64()), ("entity", pa.int64())]
 SLICE_ROWS = 256  # a relation with more rows is spread over tasks
 
@@ -77,8 +75,8 @@ def spread(queries: Table, relation_rows: Mapping[str, int], queries_per_row: in
     )
 
 
-def both_directions(facts: DataFrame) -> DataFrame:
-    """From `head_id`, `relation_id` and `tail_id`: a `edge_type`, `entity` and `answer` for each direction."""
+def both_directions(facts):
+    from pyspark.sql import functions as F
 
     def direction(backward: int, entity: str, answer: str) -> F.Column:
         edge_type = (2 * F.col("relation_id") + backward).cast("long")
@@ -91,7 +89,7 @@ def both_directions(facts: DataFrame) -> DataFrame:
     return facts.select(F.inline(F.array(direction(0, "head_id", "tail_id"), direction(1, "tail_id", "head_id"))))
 
 
-def map_queries(rows: DataFrame, counts: Mapping[int, int], work: Callable, schema: str) -> DataFrame:
+def map_queries(rows, counts: Mapping[int, int], work: Callable, schema: str):
     """Call `work` with an edge type and some of its queries, each an entity and its distinct answers.
 
     `rows` has `edge_type`, `entity` and `answer`; `counts` gives about how many rows each edge type has.
@@ -105,6 +103,8 @@ def map_queries(rows: DataFrame, counts: Mapping[int, int], work: Callable, sche
             yield from work(
                 int(edge_types[first]), [(int(entities[start]), answers[start:end]) for start, end in bounds]
             )
+
+    from pyspark.sql import functions as F
 
     # Hashing many small slices evens out the edge types' very different costs.
     large = {edge_type: -(-count // SLICE_ROWS) for edge_type, count in counts.items() if count > SLICE_ROWS}

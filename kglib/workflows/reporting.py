@@ -1,4 +1,4 @@
-"""Gathers what the HTML report shows, in a few small Spark jobs, and writes it into the run folder."""
+"""Gathers what the HTML report shows, and writes it into the run folder."""
 
 from __future__ import annotations
 
@@ -6,20 +6,24 @@ import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-from pyspark.sql import Column, DataFrame, SparkSession, Window
-from pyspark.sql import functions as F
+import pyarrow as pa
 
-from kglib.columns import PARTS
-from kglib.graph.stored import StoredGraph
 from kglib.io.locations import Location
-from kglib.report.page import Findings, Rows, render
+from kglib.report import selection
+from kglib.report.page import Findings, render
+from kglib.report.selection import Rows
+from kglib.spark.engine import running
 from kglib.spark.progress import recording_stages, stage
+from kglib.spark.table import Table, as_table
+from kglib.spark.tasks import gather
 from kglib.store.run_folder import REPORT
-from kglib.workflows.rule_listing import list_rules
+from kglib.workflows.job import Job, Output
+from kglib.workflows.judging import audit_graph
+from kglib.workflows.prediction import GAP_ORDER
+from kglib.workflows.rule_listing import best_rules
 
 if TYPE_CHECKING:
-    from kglib.api import Model
+    from pyspark.sql import DataFrame
 
 SHOWN = 24  # predictions, suspects, and relations with rules
 OF_EACH = 3  # rows for one relation, or for one kind of change
@@ -29,71 +33,89 @@ AUDITED = 1000
 class Changes(NamedTuple):
     """The table of changed predictions that `nightly` writes, and the summaries of the two runs."""
 
-    table: DataFrame
+    table: Table | DataFrame
     tonight: dict[str, Any]
     last_night: dict[str, Any]
 
 
+class Report(NamedTuple):
+    """A written report, and what it shows."""
+
+    file: Location
+    findings: Findings
+
+
 def write_report(
-    model: Model,
+    job: Job,
     metrics: dict[str, Any],
-    predictions: DataFrame,
+    predictions: Table | DataFrame,
     seconds: Mapping[str, float],
     changes: Changes | None = None,
-) -> Location:
+) -> Report:
     """Write the run's `report.html`. `metrics` has `valid` and maybe `test`; `predictions` is the whole table."""
-    spark, run, started = model.spark, model.run, time.perf_counter()
+    job = getattr(job, "job", job)
+    run, started, table = job.run, time.perf_counter(), as_table(predictions)
     run.check_free(REPORT)
-    with stage(spark, "report"), recording_stages():  # the audit's time belongs to the report
-        each = max(OF_EACH, SHOWN // len(run.graph.sizes))
-        best = _leaders(predictions, "relation", [F.desc("probability"), F.desc("score"), *map(F.col, PARTS)], each)
-        verdicts = [row.asDict() for row in model.audit(budget=AUDITED).collect()]
-        suspects = [row for row in verdicts if not row["accepted"]][:SHOWN]
-        changed = _largest_changes(changes.table) if changes else []
+    with stage(running(job.session), "report"), recording_stages():  # the audit's time belongs to the report
+        new, implied = _leading_predictions(job, table)
+        counts = table.map_partitions(lambda rows: [selection.count_predictions(rows)], selection.TALLY_SCHEMA)
+        verdicts = audit_graph(job, AUDITED, Output()).collect().to_pylist()
+        suspects = [row for row in verdicts if not row["accepted"]]
+        changed = _largest_changes(as_table(changes.table)) if changes else []
+        largest = run.graph.relations.sort_by([("facts", "descending")])["name"].to_pylist()[:SHOWN]
+        rules = best_rules(job, largest, OF_EACH).to_pylist()
         findings = Findings(
             name=run.folder.name,
             graph=run.graph.summary,
             model=run.model.summary,
             metrics=metrics,
-            prediction_count=predictions.count(),
-            predictions=best,
+            precision=job.settings.predict.precision,
+            stated_missing_share=job.settings.calibration.missing_share,
+            tallies=selection.tallies(counts.collect()),
+            predictions=new,
+            implied=implied,
             audited=len(verdicts),
-            suspects=suspects,
-            rules=_best_rules(model),
-            labels=labels_of(spark, run.graph, [*best, *suspects, *changed]),
+            doubted=len(suspects),
+            suspects=selection.merge_mirrors(suspects, run.graph.relations)[:SHOWN],
+            rules=sorted(rules, key=lambda rule: largest.index(rule["relation"])),
+            labels=_labels(job, selection.entities_in([*new, *implied, *suspects, *changed])),
             tonight=changes.tonight if changes else None,
             last_night=changes.last_night if changes else None,
             changes=changed,
             seconds={**seconds, "report": time.perf_counter() - started},
         )
-        file = run.file(REPORT)
-        file.write_bytes(render(findings).encode())
-    return file
+        return Report(run.write(REPORT, render(findings).encode()), findings)
 
 
-def _leaders(rows: DataFrame, group: str, order: list[Column], each: int, most: int = SHOWN) -> Rows:
-    """Each group's first row in an order, then each group's second, and so on up to `each`."""
-    placed = rows.withColumn("place", F.row_number().over(Window.partitionBy(group).orderBy(*order)))
-    return [row.asDict() for row in placed.where(F.col("place") <= each).orderBy("place", *order).take(most)]
+def _leading_predictions(job: Job, predictions: Table) -> tuple[Rows, Rows]:
+    """Those that are not implied, and those that are. Relations take turns, because one often leads by far."""
+    relations = job.run.graph.relations
+    each = 2 * max(OF_EACH, SHOWN // len(relations))  # every second row may be a mirror
+
+    def lead(rows: pa.Table) -> list[pa.Table]:
+        return selection.leading_predictions(rows, GAP_ORDER, each)
+
+    new, implied = lead(predictions.map_partitions(lead, predictions.schema).collect())
+    return (
+        selection.merge_mirrors(new.to_pylist(), relations)[:SHOWN],
+        selection.merge_mirrors(implied.to_pylist(), relations)[:OF_EACH],
+    )
 
 
-def _largest_changes(changes: DataFrame) -> Rows:
-    now, before = (F.coalesce(name, F.lit(0.0)) for name in ("probability", "previous_probability"))
-    return _leaders(changes, "change", [F.abs(now - before).desc(), *map(F.col, PARTS)], OF_EACH)
+def _largest_changes(changes: Table) -> Rows:
+    largest = changes.map_partitions(lambda rows: [selection.largest_changes(rows, OF_EACH)], changes.schema)
+    return selection.largest_changes(largest.collect(), OF_EACH).to_pylist()
 
 
-def _best_rules(model: Model) -> Rows:
-    """Those of the largest relations; `place` is the relation's rank by size."""
-    graph = model.run.graph
-    largest = graph.relations["name"].take(np.argsort(-graph.sizes, kind="stable")[:SHOWN]).to_pylist()
-    rules = list_rules(model.spark, model.run.model, largest)
-    best = _leaders(rules, "relation", [F.desc("confidence"), F.col("rule")], OF_EACH, OF_EACH * SHOWN)
-    return [row | {"place": largest.index(row["relation"])} for row in best]
+def _labels(job: Job, names: list[str]) -> dict[str, str]:
+    """Those of all relations, and of the named entities."""
+    spark, relations = job.spark_for(0), job.run.graph.relations
+    graph = job.run.graph.view(spark)
 
+    def look_up(_: int) -> dict[str, str]:
+        entities = graph.open().entities
+        numbers = zip(names, entities.find_all(pa.array(names, pa.string())).tolist(), strict=True)
+        return {name: entities.labels[number] for name, number in numbers if number < len(entities)}
 
-def labels_of(spark: SparkSession, graph: StoredGraph, rows: Rows) -> dict[str, str]:
-    names = sorted({row[end] for row in rows for end in ("head", "tail")})
-    entities = spark.read.schema("name string, label string").parquet((graph.folder / "entities").pattern)
-    labelled = entities.where(F.col("name").isin(names) & F.col("label").isNotNull()).collect()
-    relations = zip(*(graph.relations[column].to_pylist() for column in ("name", "label")), strict=True)
-    return {name: label for name, label in (*relations, *labelled) if label}
+    labels = dict(zip(relations["name"].to_pylist(), relations["label"].to_pylist(), strict=True))
+    return {name: label for name, label in (labels | gather(spark, [[0]], look_up)[0]).items() if label}

@@ -1,58 +1,74 @@
 """Lists the path rules that a model has learned."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from __future__ import annotations
 
-import numpy as np
+from collections.abc import Collection, Iterator
+from itertools import groupby
+from operator import itemgetter
+from typing import TYPE_CHECKING
+
 import pyarrow as pa
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+import pyarrow.compute as pc
 
-from kglib.graph.edge_types import relation_of
-from kglib.hiri.settings import LONGEST_PATH
-from kglib.hiri.trie import END, reverse
-from kglib.ranking.evidence import chain_text
-from kglib.ranking.relations import UNSEEN_PAIRS
+from kglib.ranking.evidence import EVIDENCE_ITEM
+from kglib.ranking.path_rules import PATH_SCHEMA, PathRule, path_rules
 from kglib.ranking.stored import StoredModel
-from kglib.spark.shipping import ship_code
+from kglib.spark.progress import stage
+from kglib.spark.table import SortKey, Table
+from kglib.spark.tasks import task_count
+from kglib.workflows.job import Job, Output
 
-RULE_SCHEMA = "relation string, rule string, hits long, total long, confidence double"
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
-
-def list_rules(spark: SparkSession, model: StoredModel, relations: list[str] | None = None) -> DataFrame:
-    """One row for each path type of each relation, from head X to tail Y, counted from the end where it does better."""
-    vocabulary = model.shared.vocabulary
-
-    def spell(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        for batch in batches:
-            for row in range(len(batch)):
-                if rules := list(_rules_of(batch.slice(row, 1).to_pylist()[0], vocabulary)):
-                    yield pa.RecordBatch.from_pylist(rules)
-
-    ship_code(spark)
-    stored = spark.read.parquet((model.folder / "relations").pattern)
-    if relations is not None:
-        stored = stored.where(F.col("relation").isin(relations))
-    rules = stored.select("relation", "backward", "steps", "hits", "totals").mapInArrow(spell, RULE_SCHEMA)
-    best = rules.groupBy("relation", "rule").agg(F.max(F.struct("confidence", "hits", "total")).alias("best"))
-    return best.select("relation", "rule", "best.hits", "best.total", "best.confidence")
+RULE_SCHEMA = pa.schema(
+    {"relation": pa.string(), "rule": pa.string(), "hits": pa.int64(), "total": pa.int64(), "confidence": pa.float64()}
+)
+ORDER: list[SortKey] = [("relation", "ascending"), ("confidence", "descending"), ("rule", "ascending")]
+QUERIES_PER_RELATION = 10  # what listing a relation's rules costs
 
 
-def _rules_of(row: dict[str, Any], vocabulary: list[str]) -> Iterator[dict[str, Any]]:
-    paths = np.reshape(row["steps"], (-1, LONGEST_PATH))
-    named = np.flatnonzero((paths[:, 0] >= 0) & (np.array(row["hits"]) > 0))
-    for number, steps in zip(named, (reverse(paths[named]) if row["backward"] else paths[named]).tolist(), strict=True):
-        edge_types = [edge_type for edge_type in steps if edge_type != END]
-        rule = chain_text(
-            ["X", *"ABCDE"[: len(edge_types) - 1], "Y"],
-            [vocabulary[relation_of(edge_type)] for edge_type in edge_types],
-            edge_types,
-        )
-        hits, total = row["hits"][number], row["totals"][number]
-        yield {
-            "relation": row["relation"],
-            "rule": rule,
-            "hits": hits,
-            "total": total,
-            "confidence": hits / (total + UNSEEN_PAIRS),
-        }
+def list_rules(job: Job, output: Output) -> Table:
+    """One row for each path type of each relation."""
+    vocabulary = job.run.model.vocabulary
+    queries = QUERIES_PER_RELATION * len(vocabulary)
+    spark = job.spark_for(queries)
+
+    def spell(paths: pa.Table) -> Iterator[pa.RecordBatch]:
+        for relation, rules in _rules_by_relation(paths):
+            rows = [{"relation": relation, "rule": rule.text(vocabulary), **rule._asdict()} for rule in rules]
+            yield pa.RecordBatch.from_pylist(rows, RULE_SCHEMA)
+
+    with job.scratch(output) as scratch, stage(spark, "list rules"):
+        paths = _paths(spark, job.run.model).repartition(task_count(spark, queries), "relation")
+        return output.deliver(paths.map_partitions(spell, RULE_SCHEMA).save(scratch / "unsorted"), ORDER)
+
+
+def best_rules(job: Job, relations: Collection[str], each: int) -> pa.Table:
+    """The first rules of some relations, in `ORDER`, with their `steps`."""
+    vocabulary = job.run.model.vocabulary
+    schema = RULE_SCHEMA.append(EVIDENCE_ITEM.field("steps"))
+
+    def spell(paths: pa.Table) -> Iterator[pa.RecordBatch]:
+        for relation, rules in _rules_by_relation(paths):
+            rows = [
+                {"relation": relation, "rule": rule.text(vocabulary), "steps": rule.steps(vocabulary), **rule._asdict()}
+                for rule in rules[:each]
+            ]
+            yield pa.RecordBatch.from_pylist(rows, schema)
+
+    wanted = pa.array(relations, pa.string())
+    paths = _paths(job.spark_for(len(vocabulary)), job.run.model).map(
+        lambda batches: (batch.filter(pc.is_in(batch["relation"], wanted)) for batch in batches), PATH_SCHEMA
+    )
+    return paths.repartition(1).map_partitions(spell, schema).collect().sort_by(ORDER)
+
+
+def _paths(spark: SparkSession | None, model: StoredModel) -> Table:
+    return model.table(spark, "relations", PATH_SCHEMA)
+
+
+def _rules_by_relation(paths: pa.Table) -> Iterator[tuple[str, list[PathRule]]]:
+    rows = (row for batch in paths.sort_by("relation").to_batches(16) for row in batch.to_pylist())
+    for relation, own_rows in groupby(rows, itemgetter("relation")):
+        yield relation, path_rules(list(own_rows))

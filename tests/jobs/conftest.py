@@ -14,16 +14,16 @@ def facts():
 
 
 @pytest.fixture(scope="session")
-def model(spark, example_run, tmp_path_factory):
-    """On a copy of the example run, since evaluating writes to it."""
+def model(example_run, tmp_path_factory):
+    """With no Spark, on a copy of the example run, since evaluating writes to it."""
     folder = tmp_path_factory.mktemp("copy") / "run"
-    Model.load(spark, example_run).save(folder)
-    return Model.load(spark, folder)
+    Model.open(example_run).save(folder)
+    return Model.open(folder)
 
 
 @pytest.fixture(scope="session")
 def gaps(model):
-    return model.predict().toPandas()
+    return model.predict().to_pandas()
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,9 @@ import pytest
 
 from kglib import Completer
 from kglib.example import world
-from kglib.spark.jars import FLAVOUR, spark_home
+from kglib.graph import edge_types
+from kglib.spark.jars import FLAVOUR
+from kglib.spark.java import spark_home
 
 UNSEEN = [("Nobody", "speaks", "French"), ("Tom Alder", "owns", "Paris")]
 
@@ -23,7 +25,7 @@ def slow_rank(scorer, fact, backward, true):
     if (number := scorer.index.relations.find(relation)) == len(scorer.index.relations):
         return (len(names) + 1) / 2
     asked, target = (tail, head) if backward else (head, tail)
-    edge_type_scorer = scorer.of(2 * number + backward)
+    edge_type_scorer = scorer.of(edge_types.backward(number) if backward else edge_types.forward(number))
     answers = edge_type_scorer.answer(edge_type_scorer.query(names.find(asked)))
     scores = {
         names[entity]: score
@@ -36,10 +38,10 @@ def slow_rank(scorer, fact, backward, true):
     return 1 + (rivals > own).sum() + (rivals == own).sum() / 2
 
 
-def test_metrics_equal_those_of_ranking_every_entity(model, table, facts, tmp_path):
+def test_metrics_equal_those_of_ranking_every_entity(model, table, facts):
     test = [*world().test, *UNSEEN]
     metrics = model.evaluate(table(test))["test"]
-    scorer = model.run.model.view(None, model.run.graph.view(None, training=True), model.settings).open(tmp_path)
+    scorer = model.run.model.view(None, model.run.graph.view(None, training=True), model.settings).scorer
     ranks = np.array([[slow_rank(scorer, fact, backward, facts | set(test)) for backward in (0, 1)] for fact in test])
     assert metrics["mrr"] == pytest.approx((1 / ranks).mean(), abs=1e-6)
     assert metrics["paper_mrr"] == pytest.approx((1 / ranks.mean(axis=1)).mean(), abs=1e-6)
@@ -50,6 +52,7 @@ def test_metrics_equal_those_of_ranking_every_entity(model, table, facts, tmp_pa
     assert (model.run.folder / "metrics.json").read_json()["test"] == metrics
 
 
+@pytest.mark.slow
 def test_no_score_depends_on_the_test_file_row_order_or_executors(gaps, model, tsv, tmp_path):
     """The whole job again, on executors of their own, with shuffled rows and another test file."""
     train, valid, test = world()
@@ -62,7 +65,7 @@ def test_no_score_depends_on_the_test_file_row_order_or_executors(gaps, model, t
     command = [sys.executable, "-c", program, "run", *options, "--out", tmp_path / "run"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment, check=False)
     assert done.returncode == 0, done.stderr
-    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "run" / "predictions"), gaps, check_dtype=False)
+    pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "run" / "predictions"), gaps)
     assert json.loads((tmp_path / "run" / "metrics.json").read_text())["test"]["triples"] == 40
 
 

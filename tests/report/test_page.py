@@ -6,12 +6,10 @@ from html.parser import HTMLParser
 import pandas as pd
 import pytest
 
-from kglib import Completer
+from kglib import Completer, Model
 from kglib.example import world
-from kglib.graph.wording import chain_text
-from kglib.ranking.evidence import SEPARATOR, record_text
-from kglib.report.paths import reasons_of
-from kglib.workflows.reporting import write_report
+from kglib.pipelines.reporting import write_report
+from kglib.report.page import percent
 from tests.nightly.nights import PARTS, QUICK
 
 SCRIPT, QUOTE = "<script>alert(1)</script>", '"><img src=x onerror=alert(2)>'
@@ -60,19 +58,38 @@ def test_names_stay_text_and_nothing_is_loaded(reported):
 
 def test_the_page_shows_the_run(reported):
     file, metrics, predictions = reported
-    text, test, best = Page(file.read_text()).text, metrics["test"], predictions.iloc[0]
+    text, test, new = Page(file.read_text()).text, metrics["test"], predictions.query("not implied")
     for name, row in {"All": test, **test["by_relation"]}.items():
         figures = row["hits@1"], row["hits@10"], row["mrr"], row["popularity"]["mrr"]
         assert f"{name} {row['triples']} " + " ".join(f"{figure:.3f}" for figure in figures) in text
-    assert f"{best['probability']:.0%} <b>{best['head']} {best['relation']}" in text
-    assert f"{len(predictions)} missing facts proposed" in text and "fit 10.0 min" in text
+    assert f"{len(new)} missing facts proposed, {new.accepted.sum()} of them accepted" in text
+    assert "fit 10.0 min" in text
     assert f"X nationality{QUOTE} Y" in text and "Since the last run" not in text
+
+
+def test_new_facts_lead_with_their_own_probability_and_implied_ones_stand_apart(reported):
+    file, _, predictions = reported
+    leading, apart = Page(file.read_text()).text.split("Probably wrong")[0].split("Implied by stored facts")
+
+    def shown(row):
+        return f"{percent(row.probability)} <b>{row.head} {row.relation} "
+
+    new, implied = (predictions[predictions.implied == flag] for flag in (False, True))
+    assert shown(next(new.itertuples())) in leading and shown(next(implied.itertuples())) in apart
+    assert not any(f"{shown(row)}<b>{row.tail}" in leading for row in implied.itertuples())
+    assert f"{len(implied)} more predictions" in apart
+
+
+def test_the_page_says_where_the_missing_share_comes_from(reported, tmp_path):
+    assert "The missing share was estimated" in Page(reported[0].read_text()).text
+    Model.open(reported[0].parent).save(tmp_path / "run")
+    file = Model.open(tmp_path / "run", settings={"calibration.missing_share": 0.25, "predict.budget": 50}).report()
+    assert "You stated a missing share of 25%" in Page(file.path.read_text()).text
 
 
 def test_a_graph_too_small_to_measure_gets_a_report(spark, tmp_path):
     model = Completer(spark, settings=QUICK).fit(pd.DataFrame([("a", "knows", "b")], columns=PARTS), path=tmp_path)
-    file = write_report(model, {"valid": model.run.model.summary["valid"]}, model.predict(), {})
-    assert "too small" in Page(file.path.read_text()).text
+    assert "too small" in Page(model.report().path.read_text()).text
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
@@ -81,22 +98,3 @@ def test_chromium_keeps_names_as_text(reported, tmp_path):
     options = ["--headless", "--disable-gpu", *offline.split(), *["--no-sandbox"] * (os.geteuid() == 0)]
     command = ["chromium", *options, f"--user-data-dir={tmp_path}", "--dump-dom", reported[0].as_uri()]
     assert_inert(Page(subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout))
-
-
-def test_a_rules_facts_are_drawn_below_it():
-    facts = "Ada —born_in→ Lyon (stored) and Lyon —in→ France (90%)"
-    reasons = reasons_of(f"no path or rule leads there; raised by your rule `a(X) -> b(X)`, given {facts}")
-    assert [(reason.lead, reason.start, reason.note) for reason in reasons] == [
-        ("", "no path or rule leads there", ""),
-        ("", "raised by your rule `a(X) -> b(X)`", ""),
-        ("given", "Ada", "stored"),
-        ("given", "Lyon", "90%"),
-    ]
-
-
-def test_evidence_comes_apart_into_its_paths():
-    stops, relations = ["Ada (poet)", "A; B — C", "Paris"], ["knows", "born in"]
-    paths = [f"{chain_text(stops, relations, labels)} {record_text(3, 4)}" for labels in ([0, 3], [1, 3])]
-    drawn, plain = reasons_of(SEPARATOR.join([*paths, "Paris is the answer in 2 other facts"]))
-    assert drawn == ("", stops[0], [("knows", False, stops[1]), ("born in", True, "Paris")], "right 3 times in 4")
-    assert (plain.start, plain.steps) == ("Paris is the answer in 2 other facts", [])
