@@ -70,7 +70,7 @@ class JointStage:
         view: ModelView,
         settings: StageSettings,
     ) -> None:
-        self.spark, self.graph, self.view, self.settings = spark, graph, view, settings
+        self.spark, self.graph, self.model, self.view, self.settings = spark, graph, model, view, settings
         program = read_program(model)
         self.program = program if settings.joint.enabled else replace(program, rules=[])
         self.own = checked_rules(spark, graph, settings)

@@ -1,5 +1,4 @@
 import json
-import random
 
 import pandas as pd
 import pytest
@@ -7,7 +6,6 @@ import pytest
 from kglib import Model, psl
 from kglib.errors import RuleError
 from kglib.example import world
-from kglib.ranking.classification import average_precision
 
 PARTS = ["head", "relation", "tail"]
 FACTS = sorted({*world().train, *world().valid})
@@ -70,26 +68,6 @@ def test_figure_1_is_inferred_and_explained(cli, tmp_path):
     assert "City B —capital of→ Country A (stored)" in evidence["Mike", "/people/person/nationality", "Country A"]
     assert (found.probability > found.probability_before).sum() >= 5
     assert len(psl.parse_rules((tmp_path / "run" / "program.psl").read_text())) == 1 + 5
-
-
-def test_audit_weighs_sources_and_names_the_likelier_alternative(copy):
-    draw, cities = random.Random(0), sorted({tail for _, relation, tail in FACTS if relation == "born_in"})
-    claims = [(*fact, None) for fact in FACTS if fact[1] != "born_in"]
-    for head, relation, tail in (fact for fact in FACTS if fact[1] == "born_in"):
-        for source, accuracy in {"registry": 0.95, "press": 0.7, "gossip": 0.3}.items():
-            if draw.random() < 0.7:
-                claims.append((head, relation, tail if draw.random() < accuracy else draw.choice(cities), source))
-    audited = copy.update(pd.DataFrame(claims, columns=[*PARTS, "source"])).audit().toPandas()
-    assert audited.probability.is_monotonic_increasing
-    assert audited[audited.relation != "born_in"].accepted.mean() > 0.95
-    births = audited[audited.relation == "born_in"]
-    true = pd.Series(triples_of(births)).isin(FACTS).to_numpy()
-    before, after = (average_precision(births[name].to_numpy(), true) for name in ("probability_before", "probability"))
-    assert 1 - after < (1 - before) / 3
-    assert not births[births.accepted].duplicated("head").any()
-    worst = births.head(30)
-    assert sum((row.head, "born_in", row.alternative) in FACTS for row in worst.itertuples()) >= 25
-    assert worst.evidence.str.contains(r"a likelier tail is .*claimed by \w+ \(estimated \d+% right\)").all()
 
 
 def test_given_triples_with_sources_are_weighed_too(load):

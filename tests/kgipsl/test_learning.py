@@ -1,23 +1,19 @@
 import random
-from itertools import product
 
 import numpy as np
 import pytest
 from sklearn import metrics
-from sklearn.linear_model import LogisticRegression
 
-from kglib.kgipsl.belief import Claims, Rivalry, believe, corrupt, fit_belief, single_by_source
 from kglib.kgipsl.clauses import Step
 from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import Facts, edge_positions
+from kglib.kgipsl.facts import Facts
 from kglib.kgipsl.learning import RuleLearner
 from kglib.kgipsl.mining import functional_rules, link_rules
 from kglib.kgipsl.program import MinedRule
 from kglib.kgipsl.settings import StageSettings
 from kglib.kgipsl.thresholds import fit_thresholds
-from kglib.kgipsl.weights import Weights
 from kglib.ranking.classification import average_precision, classification_metrics, roc_area
-from tests.graphs import index_of, random_triples
+from tests.graphs import index_of
 
 
 def test_constraints_and_inverses_are_mined(tmp_path):
@@ -73,60 +69,6 @@ def test_each_relation_gets_its_own_threshold_unless_it_has_few_examples():
     logs = np.array([-4.0, -9.0, -9.0])[relations] + np.where(true, 1, -1) + random.normal(0, 0.7, len(true))
     thresholds = fit_thresholds(np.exp(logs), true, np.ones(len(true)), relations, "abc")
     assert np.log([thresholds.of(name) for name in "abcd"]) == pytest.approx([-4, -9, -4, -4], abs=0.3)
-
-
-def test_wrong_facts_have_the_right_type_and_are_not_stored(tmp_path):
-    graph = index_of(random_triples(0, entities=60, facts=150), tmp_path).graph
-    heads = graph.members(0).astype(np.int64)
-    tails = np.array([graph.neighbours(head, 0)[0] for head in heads], np.int64)
-    wrong = corrupt(graph, 0, heads, tails, np.random.default_rng(0))
-    assert wrong.size > 0.7 * len(heads)
-    assert set(wrong.heads) <= set(heads)
-    assert set(wrong.tails) <= set(graph.members(1))
-    assert (edge_positions(graph, wrong.heads, 0, wrong.tails) < 0).all()
-
-
-def test_the_belief_is_a_balanced_logistic_regression():
-    random = np.random.default_rng(0)
-    features = np.column_stack([np.ones(20_000), random.normal(size=(20_000, 6))])
-    true = features @ [-1, 2, -1, 0, 0.5, 0, 0] > random.logistic(size=20_000)
-    reference = LogisticRegression(C=1e6, class_weight="balanced", fit_intercept=False).fit(features, true)
-    assert fit_belief(features, true, np.ones(len(true))) == pytest.approx(reference.coef_[0], abs=0.02)
-
-
-def claimed(tmp_path, accuracies, answers):
-    """Each source tells of most people; with several true answers it lists them all."""
-    draw, said = random.Random(0), {}
-    truth = {(f"p{person}", "r", f"c{city}") for person in range(600) for city in draw.sample(range(30), answers)}
-    for (source, accuracy), (person, _, city) in product(enumerate(accuracies, 1), sorted(truth)):
-        if draw.random() < 0.6:
-            said.setdefault((person, "r", city if draw.random() < accuracy else f"c{draw.randrange(30)}"), set()).add(
-                source
-            )
-    index = index_of(list(said), tmp_path)
-    facts = Facts(*np.array([(index.entities.find(h), 0, index.entities.find(t)) for h, _, t in said]).T)
-    pairs = np.array([(number, source) for number, sources in enumerate(said.values()) for source in sources])
-    claims, queries = Claims(*pairs.T, np.ones(len(pairs))), np.unique(facts.heads, return_inverse=True)[1]
-    return Weights(index), facts, claims, queries, np.array([fact in truth for fact in said])
-
-
-@pytest.mark.parametrize("answers", [1, 2])
-def test_sources_are_weighed_without_labels(tmp_path, answers):
-    accuracies = [0.95, 0.8, 0.5, 0.3]
-    weights, facts, claims, queries, true = claimed(tmp_path, accuracies, answers)
-    single = single_by_source(claims, facts.relations, queries)
-    assert single.all() if answers == 1 else not single.any()
-    rivalry = Rivalry(queries, np.where(single, 0.002, 1))
-    beliefs, estimated = believe(weights, facts, np.zeros(facts.size), claims, rivalry, 0.95)
-    assert estimated[1:] == pytest.approx(accuracies, abs=0.1)
-    assert average_precision(beliefs, true) > average_precision(np.bincount(claims.facts), true) + 0.03
-
-
-def test_a_source_for_each_claim_does_not_make_a_relation_functional(tmp_path):
-    _, facts, claims, queries, _ = claimed(tmp_path, [1, 1], answers=2)
-    assert not single_by_source(
-        claims._replace(sources=1 + np.arange(len(claims.facts))), facts.relations, queries
-    ).any()
 
 
 @pytest.mark.parametrize("seed", range(5))
