@@ -9,14 +9,15 @@ PRELOADED = ["pyspark.worker", "pandas", "pyarrow.compute", "pyarrow.parquet"]
 
 
 def main() -> None:
+    """Load the libraries, then serve as Spark's own daemon does."""
     # Spark puts a zip of PySpark and a jar first. A zip keeps no bytecode, and Spark 3 rescans both for every task.
     sys.path[:] = [entry for entry in sys.path if not _is_inside_installed_spark(Path(entry))]
     for module in PRELOADED:
         importlib.import_module(module)
-    from numba.core.registry import cpu_target
+    import numba
     from pyspark.daemon import manager
 
-    cpu_target.target_context.refresh()
+    numba.njit(lambda: None)()  # Numba loads most of itself at the first call
     # A worker collects garbage after every task, which would visit all of the above each time.
     gc.freeze()
     manager()

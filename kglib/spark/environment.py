@@ -18,6 +18,7 @@ from kglib.spark.shipping import PACKAGE, code_fingerprint
 
 log = logging.getLogger("kglib")
 PYTHON = f"python{sys.version_info.major}.{sys.version_info.minor}"
+SOURCE_SUFFIXES = (".c", ".cc", ".cpp", ".h", ".hpp", ".f", ".f90", ".pxd", ".pxi", ".pyi", ".pyx")
 
 # An interpreter is tied to its machine's system libraries, so the archive uses the node's own.
 LAUNCHER = """#!/bin/sh
@@ -47,7 +48,7 @@ def pack_environment(archive: Path, python: str | None = None) -> None:
         launcher.chmod(0o755)
         with tarfile.open(partial, "w:gz", compresslevel=1, dereference=True) as bundle:
             bundle.add(launcher, "bin/python")
-            bundle.add(packages, "packages")
+            bundle.add(packages, "packages", filter=_if_needed)
         partial.replace(archive)
 
 
@@ -60,6 +61,12 @@ def cached_environment() -> Path:
         log.info("Packing the Python environment for the cluster (once).")
         pack_environment(archive)
     return archive
+
+
+def _if_needed(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
+    """Unpacking costs by the file, and half of the files are tests and sources. NumPy imports a few of its tests."""
+    is_test = entry.name.endswith("/tests") and not entry.name.startswith("packages/numpy/")
+    return None if is_test or entry.name.endswith(SOURCE_SUFFIXES) else entry
 
 
 def _requirements() -> list[str]:

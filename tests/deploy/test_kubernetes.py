@@ -58,7 +58,5 @@ def test_a_submission_stays_within_the_role_and_asks_for_disk(server, tmp_path):
     driver = next(body for body in bodies if body["kind"] == "Pod")["spec"]["containers"][0]
     assert driver["image"] == "kglib:0.1.0"
     assert {"cpu", "memory", "ephemeral-storage"} <= set(driver["resources"]["requests"])
-    executor_templates = [
-        body["data"].get("pod-spec-template.yml", "") for body in bodies if body["kind"] == "ConfigMap"
-    ]
-    assert "ephemeral-storage" in "".join(executor_templates)
+    (executor_template,) = (body["data"] for body in bodies if "podspec" in body["metadata"]["name"])
+    assert "ephemeral-storage" in str(executor_template)
