@@ -14,11 +14,6 @@ from typing import Any
 from kglib.io.locations import HadoopLocation, LocalLocation, Location, VolumeLocation
 
 
-def copy_folder(_spark: object, source: Location, target: Location) -> None:
-    """The same as `copy_files`."""
-    copy_files(source, target)
-
-
 def copy_files(source: Location, target: Location) -> None:
     """Copy a folder's files, at any depth, to a folder that does not exist yet. Hadoop's checksums are left out."""
     for name in source.sizes():

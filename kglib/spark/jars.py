@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kglib.cache import cache_folder
 from kglib.errors import SetupError
-from kglib.spark.java import SPARK_RELEASE, spark_home  # noqa: F401
+from kglib.spark.java import SPARK_RELEASE
 
 MAVEN_CENTRAL = "https://repo.maven.apache.org/maven2"
 FLAVOUR = "spark3_2.12" if SPARK_RELEASE < (4, 0) else "spark4_2.13"

@@ -1,5 +1,0 @@
-"""Moved."""
-
-from kglib.failures import describe_failure
-
-__all__ = ["describe_failure"]
