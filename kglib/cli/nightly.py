@@ -5,8 +5,9 @@ from typing import Any
 import click
 
 from kglib.cli.answering import rules_option
-from kglib.cli.options import job_session, settings_options
+from kglib.cli.options import job_session, lazy_session, settings_options
 from kglib.cli.printing import printable
+from kglib.spark.engine import running
 
 store_option = click.option("--store", required=True, metavar="DIR", help="The folder of the runs and of CURRENT.")
 
@@ -58,6 +59,6 @@ def rollback(store: str, to: str | None) -> None:
     """Make an earlier run of a store live again."""
     from kglib.nightly import job
 
-    with job_session() as spark:
-        summary = job.rollback(spark, store, to)
+    with lazy_session(store) as session:
+        summary = job.rollback(running(session), store, to)
     click.echo(f"The live run is {summary['current']}; it was {summary['previous'] or 'unknown'}.")

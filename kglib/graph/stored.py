@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 import shutil
+import time
+import uuid
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -23,6 +26,7 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 CACHED_INDEXES = 3
+IN_USE_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -43,12 +47,15 @@ class GraphView:
 
 
 def _cached_index(name: str) -> Path:
-    """The folder for this index in the user's cache, which keeps the last few that were used."""
+    """The folder for this index in the user's cache, which keeps the last few, and any that a job may be using."""
     folder = cache_folder() / "indexes" / name
     folder.mkdir(parents=True, exist_ok=True)
     os.utime(folder)
-    for unused in sorted(folder.parent.iterdir(), key=os.path.getmtime)[:-CACHED_INDEXES]:
-        shutil.rmtree(unused, ignore_errors=True)
+    with suppress(OSError):  # another job is tidying up too
+        for other in sorted(folder.parent.iterdir(), key=os.path.getmtime)[:-CACHED_INDEXES]:
+            if time.time() - other.stat().st_mtime > IN_USE_SECONDS:
+                # Renamed first, so that an interrupted deletion leaves no half of an index under its name.
+                shutil.rmtree(other.rename(other.with_name(f"deleted-{uuid.uuid4().hex}")))
     return folder
 
 
@@ -66,7 +73,7 @@ class StoredGraph(Part):
 
     @cached_property
     def relations(self) -> pa.Table:
-        """By id: name, label, facts, heads, tails, twin and category."""
+        """By id: name, label, facts, heads, tails, twin and category; since format 2 also twin_share."""
         table = read_parquet_files(self.files("statistics"))
         categories = [category(row["facts"], row["heads"], row["tails"]) for row in table.to_pylist()]
         return table.append_column("category", [categories])

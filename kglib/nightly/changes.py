@@ -8,9 +8,9 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from kglib.columns import PARTS
+from kglib.graph.adjacency import edge_positions
 from kglib.graph.edge_types import forward
 from kglib.graph.stored import GraphView
-from kglib.kgipsl.facts import edge_positions
 
 KINDS = ("confirmed", "new", "changed", "dropped", "rejected")
 COMPARED = (*PARTS, "probability", "evidence")  # the columns that every release's predictions have

@@ -105,9 +105,12 @@ def _same_run(store: Store, live: Published, request: Request, fingerprint: str)
 
 
 def rollback(
-    spark: SparkSession, store: Place, to: str | None = None, settings: Mapping[str, Any] | None = None
+    spark: SparkSession | None, store: Place, to: str | None = None, settings: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
-    """Make the run named `to` live again: by default, the one that the live run replaced. Returns the summary."""
+    """Make the run named `to` live again: by default, the one that the live run replaced. Returns the summary.
+
+    A store on local disk needs no session.
+    """
     with Store.writing(locate(store, spark), load_settings(None, settings).nightly.lease_seconds) as opened:
         summary = _new_summary("rolled back")
         try:

@@ -26,6 +26,7 @@ from kglib.nightly.rejects import read_rejects, unmatched_rejects, with_twins
 from kglib.nightly.request import Published, Request
 from kglib.ranking.ranks import metrics_of
 from kglib.spark.progress import log, stage
+from kglib.store.files import read_json
 from kglib.store.nightly_store import CHANGES, PREDICTIONS, QUARANTINE, REJECTS, Store
 from kglib.store.parts import record_part
 from kglib.store.run_folder import METRICS
@@ -50,47 +51,57 @@ class Night:
 
     def build(self) -> None:
         """Run the stages that are not done yet. Raises `GateError` if the gate objects and `force` is off."""
-        draft, summary, live, limits = self.draft, self.summary, self.live, self.settings.nightly
-        summary |= {"run": draft.name, "resumed": draft.resumed, "objections": []}
+        self.summary |= {"run": self.draft.name, "resumed": self.draft.resumed, "objections": []}
+        self._graph_stage()
+        self._model_stages()
+        self._result_stages()
+        self.draft.tidy()
 
-        part = draft.stage("graph", self.fingerprints["graph"], self._graph)["part"]
-        self.run.commit(graph=part, settings=self.settings.model_dump(), frozen=True)
-        graph, quarantine = self.run.graph.summary, self.run.folder / QUARANTINE
-        summary["input"] = {**graph["input"], "quarantine": str(quarantine) if quarantine.exists() else None}
-        summary["graph"] = {name: graph[name] for name in ("facts", "entities", "relations")}
-        if live:
+    def _graph_stage(self) -> None:
+        run, summary, quarantine = self.run, self.summary, self.run.folder / QUARANTINE
+        part = self.draft.stage("graph", self.fingerprints["graph"], self._graph)["part"]
+        run.commit(graph=part, settings=self.settings.model_dump(), frozen=True)
+        summary["graph"] = {name: run.graph.summary[name] for name in ("facts", "entities", "relations")}
+        summary["input"] = {**run.graph.summary["input"], "quarantine": None}
+        if quarantine.exists():
+            summary["input"]["quarantine"] = str(quarantine)
+            # Recorded, so that retention spares it if the user mends its lines in place.
+            run.commit(files={QUARANTINE: [checksum(quarantine)]} | run.manifest["files"])
+        if live := self.live:
             objections = policy.dump_objections(live.summary["input"], summary["input"])
-            self._apply_gate(
-                objections + policy.graph_objections(_sizes(live.run.graph), _sizes(self.run.graph), limits)
-            )
+            objections += policy.graph_objections(_sizes(live.run.graph), _sizes(run.graph), self.settings.nightly)
+            self._apply_gate(objections)
 
+    def _model_stages(self) -> None:
+        draft, summary, live = self.draft, self.summary, self.live
         checked_rules(self.spark, self.run.graph, self.settings, warn=True)
         reason = self._reason_to_retrain()
-        origin = live.name if live and not reason else self.fingerprints["training"]
-        model = draft.stage("model", origin, self._train if reason else self._reuse_model)
+        if live and not reason:
+            live.run.model.check_relations(self.run.graph)
+            model = draft.stage("model", live.name, self._reuse_model)
+        else:
+            model = draft.stage("model", self.fingerprints["training"], self._train)
         self.run.commit(model=model["part"])
         summary["model"] = {**model, "retrained": bool(reason), "reason": reason}
-
         summary["gate"] = draft.stage("gate", digest(model["part"], summary["previous"]), self._measure)
         if live:
-            self._apply_gate(policy.model_objections(summary["gate"], live.summary["gate"], limits))
+            self._apply_gate(policy.model_objections(summary["gate"], live.summary["gate"], self.settings.nightly))
 
+    def _result_stages(self) -> None:
+        draft, summary = self.draft, self.summary
         listed = draft.stage("rejects", digest(self.fingerprints["rejects"]), self._keep_rejects)
-        predicted = digest(model["part"], self.fingerprints["run"])
-        summary["predictions"] = {**draft.stage("predictions", predicted, self._predict), **listed}
-        summary["rejects"] = summary["predictions"].pop("rejects")
-        if summary["rejects"] and summary["rejects"]["unknown_names"]:
+        predicted = digest(summary["model"]["part"], self.fingerprints["run"])
+        summary["predictions"] = draft.stage("predictions", predicted, self._predict) | listed
+        summary["rejects"] = rejects = summary["predictions"].pop("rejects")
+        if rejects and rejects["unknown_names"]:
             log.warning(
-                "%(unknown_names)d rejects name an entity or a relation that the graph lacks, such as %(example)s; "
-                "give names, not labels.",
-                summary["rejects"],
+                "%d of the rejects hold a name that the graph lacks, such as %s; give names, not labels.",
+                rejects["unknown_names"],
+                tuple(rejects["example"]),
             )
-        compared = digest(predicted, summary["previous"], limits.least_change)
+        compared = digest(predicted, summary["previous"], self.settings.nightly.least_change)
         summary["changes"] = draft.stage("changes", compared, self._compare) or None
         draft.stage("report", digest(compared, summary["objections"]), self._report)
-        draft.tidy()
-        if quarantine.exists():  # so that retention spares it if the user mends its lines in place
-            self.run.commit(files=self.run.manifest["files"] | {QUARANTINE: [checksum(quarantine)]})
 
     def _apply_gate(self, objections: list[str]) -> None:
         self.summary["objections"] += objections
@@ -136,9 +147,11 @@ class Night:
             return "there is no live model"
         if self.request.retrain:
             return "it was asked for"
-        sizes = (self.live.run.model.folder / LEARNED_SIZES).read_json(), _sizes(self.run.graph)
+        learned, tonight = read_json(self.live.run.model.folder / LEARNED_SIZES), _sizes(self.run.graph)
         model, now = self.live.summary["model"], datetime.now(UTC)
-        return policy.reason_to_retrain(model, self.fingerprints["training"], *sizes, now, self.settings.nightly)
+        return policy.reason_to_retrain(
+            model, self.fingerprints["training"], learned, tonight, now, self.settings.nightly
+        )
 
     def _train(self) -> Result:
         with self._part(self.run.new_part("model")) as folder:

@@ -137,7 +137,7 @@ def test_rejected_facts_stay_away_when_the_list_is_left_out(spark, dumps, monday
     assert by_fact(table(live(store), "changes"), "change") == dict.fromkeys(refused, "rejected")
     assert summary["predictions"] == {"rows": len(on_monday) - 5, "rejected": 5, "reject_list": 7}
     assert summary["rejects"] == {"unmatched": 2, "unknown_names": 1, "example": ["Nobody", "speaks", "French"]}
-    assert "1 rejects name an entity or a relation that the graph lacks" in caplog.text
+    assert "1 of the rejects hold a name that the graph lacks, such as ('Nobody'," in caplog.text
     assert "read" not in summary["seconds"] and (live(store) / "quarantine.jsonl").exists()
 
     damaged = shutil.copytree(store, tmp_path / "damaged")

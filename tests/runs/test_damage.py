@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pyarrow as pa
 import pytest
@@ -138,3 +139,12 @@ def test_a_run_on_a_hadoop_file_system_is_checked_by_size(spark, run):
     cut(file)
     with pytest.raises(RunError, match=rf"{file.name} has [\d,]+ bytes"):
         Run.open(HadoopLocation(spark, str(run))).checked_part("graph")
+
+
+def test_the_cache_keeps_the_last_three_indexes_and_those_in_use(run, index_cache):
+    for name, hours in {"busy": 0.1, "busy too": 0.2, "in use": 0.5, "idle": 2}.items():
+        (index_cache / name).mkdir(parents=True)
+        os.utime(index_cache / name, (0, time.time() - 3600 * hours))
+    view = Run.open(locate(run)).graph.view(None)
+    view.open()
+    assert {folder.name for folder in index_cache.iterdir()} == {view.name, "busy", "busy too", "in use"}
