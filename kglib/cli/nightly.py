@@ -23,9 +23,11 @@ store_option = click.option("--store", required=True, metavar="DIR", help="The f
 @rules_option
 def nightly(dump: str, store: str, overrides: dict[str, str], **options: Any) -> None:
     """Rescore a new dump, and publish it atomically."""
+    from kglib.io.readers.local import is_small_local
+    from kglib.io.readers.settings import InputSettings
     from kglib.nightly import job
 
-    with job_session() as spark:
+    with job_session(small_input=is_small_local(dump, InputSettings())) as spark:
         summary = job.nightly(spark, dump, store, settings=overrides, **options)
     if summary["status"] == "published":
         _print_night(summary)

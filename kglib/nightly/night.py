@@ -6,9 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
 
-from kglib.api import Model
 from kglib.columns import PARTS
 from kglib.errors import GateError, OutputError, RunError
 from kglib.graph.splits import Fold
@@ -26,11 +24,14 @@ from kglib.nightly.rejects import read_rejects, unmatched_rejects, with_twins
 from kglib.nightly.request import Published, Request
 from kglib.ranking.ranks import metrics_of
 from kglib.spark.progress import log, stage
+from kglib.spark.table import SparkTable, Table, on_engine
 from kglib.store.files import read_json
 from kglib.store.nightly_store import CHANGES, PREDICTIONS, QUARANTINE, REJECTS, Store
 from kglib.store.parts import record_part
 from kglib.store.run_folder import METRICS
 from kglib.workflows.ingest import Inputs, ingest
+from kglib.workflows.job import Job, Output
+from kglib.workflows.prediction import GAP_ORDER, fill_gaps
 from kglib.workflows.reporting import Changes, write_report
 from kglib.workflows.run import Run
 from kglib.workflows.training import held_out_counts, train, validate_fold
@@ -195,18 +196,21 @@ class Night:
                     rejects = self._read(self.live.run, REJECTS)
                 except OutputError as error:
                     raise RunError(f"{error} Give the reject list again with --rejects.") from None
-            return {"reject_list": self._write(rejects, REJECTS).count()}
+            return {"reject_list": self._write(SparkTable(rejects), REJECTS).count()}
+
+    def _job(self) -> Job:
+        return Job(self.spark, self.run, self.settings)
 
     def _predict(self) -> Result:
-        found = Model(self.spark, self.run).predict()
-        order = [F.desc("probability"), F.desc("score"), *PARTS]
+        found = fill_gaps(self._job(), Output())
         with stage(self.spark, "write predictions"):
             if not self.fingerprints["rejects"]:
-                return {"rows": self._write(found.orderBy(*order), PREDICTIONS).count(), "rejected": 0, "rejects": None}
-            rejects = self._read(self.run, REJECTS)
-            kept = found.join(with_twins(rejects, self.run.graph), list(PARTS), how="left_anti")
-            rows = self._write(kept.orderBy(*order), PREDICTIONS).count()
-            unmatched = unmatched_rejects(rejects, found, self.run.graph)
+                return {"rows": self._write(found, PREDICTIONS).count(), "rejected": 0, "rejects": None}
+            on_spark, rejects = on_engine(self.spark, found), self._read(self.run, REJECTS)
+            assert isinstance(on_spark, SparkTable)
+            kept = on_spark.frame.join(with_twins(rejects, self.run.graph), list(PARTS), how="left_anti")
+            rows = self._write(SparkTable(kept, found.schema).sort(GAP_ORDER), PREDICTIONS).count()
+            unmatched = unmatched_rejects(rejects, on_spark.frame, self.run.graph)
             return {"rows": rows, "rejected": found.count() - rows, "rejects": unmatched}
 
     def _compare(self) -> Result:
@@ -221,23 +225,21 @@ class Night:
             after, graph = self._read(self.run, PREDICTIONS), self.run.graph
             rejected = with_twins(self._read(self.run, REJECTS), graph) if self.fingerprints["rejects"] else None
             changes = compare(before, after, rejected, graph.view(self.spark), self.settings.nightly.least_change)
-            return dict.fromkeys(KINDS, 0) | dict(self._write(changes, CHANGES).groupBy("change").count().collect())
+            return dict.fromkeys(KINDS, 0) | self._write(SparkTable(changes), CHANGES).count_by("change")
 
     def _report(self) -> Result:
-        model, changes = Model(self.spark, self.run), None
-        metrics = {"valid": self.run.model.summary["valid"]}
+        metrics, changes = {"valid": self.run.model.summary["valid"]}, None
         if self.live and self.summary["changes"]:
-            changes = Changes(self._read(self.run, CHANGES), self.summary, self.live.summary)
+            changes = Changes(SparkTable(self._read(self.run, CHANGES)), self.summary, self.live.summary)
         self.run.write_json(METRICS, metrics)
         seconds = self.summary["seconds"] | self.draft.seconds
-        write_report(model, metrics, self._read(self.run, PREDICTIONS), seconds, changes)
+        write_report(self._job(), metrics, SparkTable(self._read(self.run, PREDICTIONS)), seconds, changes)
         return {}
 
-    def _write(self, frame: DataFrame, table: str) -> DataFrame:
+    def _write(self, rows: Table, table: str) -> Table:
         """Returns the rows as they were stored."""
         self.store.guard()
-        write_table(frame, self.run.folder / table)
-        return self._read(self.run, table)
+        return write_table(rows, self.run.folder / table)
 
     def _read(self, run: Run, table: str) -> DataFrame:
         return self.spark.read.parquet(*(file.pattern for file in result_files(run.folder / table)))

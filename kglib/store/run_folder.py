@@ -198,15 +198,6 @@ class RunFolder:
         """Like `write`, for a result such as `metrics.json`."""
         return self.write(name, json.dumps(value, indent=2, ensure_ascii=False).encode() + b"\n")
 
-    def file(self, name: str) -> Any:
-        """To be replaced by `write`."""
-        from functools import partial
-
-        self.check_free(name)
-        file: Any = self.folder / name
-        file.write_bytes, file.write_json = partial(self.write, name), partial(self.write_json, name)
-        return file
-
     def drop(self, *names: str) -> None:
         """Delete results that a new graph or model has outdated. One that the user edited stays."""
         with self._locked():
