@@ -81,7 +81,7 @@ class Model(Generic[Frame]):
     ) -> None:
         self.spark, self.run = spark, run
         self.settings = run.settings(conf, settings)
-        self.job = Job(spark, run, self.settings)
+        self._job = Job(spark, run, self.settings)
         self._lock = threading.RLock()
 
     @classmethod
@@ -117,7 +117,7 @@ class Model(Generic[Frame]):
             raise SetupError("Reading a new graph needs Spark; open the run with Model.load(spark, path).")
         with self._lock:
             replace_graph(self.spark, self.run, Inputs(triples, labels=labels), self.settings)
-            self.job = Job(self.spark, self.run, self.settings)
+            self._job = Job(self.spark, self.run, self.settings)
         return self
 
     def evaluate(self, test: Source, negatives: Source | int | None = None) -> dict[str, Any]:
@@ -126,12 +126,12 @@ class Model(Generic[Frame]):
         With `negatives`, `test` also has the result of `classify` under `classification`.
         """
         with self._lock:
-            return evaluation.evaluate(self.job, test, negatives)
+            return evaluation.evaluate(self._job, test, negatives)
 
     def classify(self, test: Source, negatives: Source | int = 1) -> dict[str, Any]:
         """How well `score` tells test facts from false triples: given ones, or so many drawn for each test fact."""
         with self._lock:
-            return classification.classify(self.job, test, negatives)
+            return classification.classify(self._job, test, negatives)
 
     def predict(
         self,
@@ -141,32 +141,32 @@ class Model(Generic[Frame]):
         format: TableFormat = "parquet",
     ) -> Frame:
         """The best answers to queries, whose head or tail is `?`; with no queries, the likeliest missing facts."""
-        return self._result(lambda to: prediction.predict(self.job.with_top(top), queries, to), out, format, queries)
+        return self._result(lambda to: prediction.predict(self._job.with_top(top), queries, to), out, format, queries)
 
     def score(self, triples: Source, out: Place | None = None, format: TableFormat = "parquet") -> Frame:
         """A verdict on each of the given triples. If they have a `source` column, their sources are weighed too."""
-        return self._result(lambda to: judging.score_triples(self.job, triples, to), out, format, triples)
+        return self._result(lambda to: judging.score_triples(self._job, triples, to), out, format, triples)
 
     def audit(self, out: Place | None = None, format: TableFormat = "parquet", budget: int | None = None) -> Frame:
         """A verdict on each stored fact, as if it were absent; the least believable first.
 
         With a `budget`, on about that many. They are drawn by a hash of their names, so a newer graph keeps the sample.
         """
-        return self._result(lambda to: judging.audit_graph(self.job, budget, to), out, format)
+        return self._result(lambda to: judging.audit_graph(self._job, budget, to), out, format)
 
     def rules(self, out: Place | None = None, format: TableFormat = "parquet") -> Frame:
         """Each relation's path rules, with their records."""
-        return self._result(lambda to: rule_listing.list_rules(self.job, to), out, format)
+        return self._result(lambda to: rule_listing.list_rules(self._job, to), out, format)
 
     def ask(self, head: str, relation: str, tail: str, top: int | None = None) -> list[Answer]:
         """One question, of which any one part may be `?`, answered in this process. It maps the graph's index here."""
         with self._lock:
-            return asking.ask(self.job.with_top(top), head, relation, tail)
+            return asking.ask(self._job.with_top(top), head, relation, tail)
 
     def about(self, entity: str, top: int | None = None) -> list[RankedFact]:
         """An entity's most important stored facts, listed in this process."""
         with self._lock:
-            return asking.about(self.job, entity, top)
+            return asking.about(self._job, entity, top)
 
     def report(
         self,
@@ -182,9 +182,9 @@ class Model(Generic[Frame]):
         from kglib.workflows.reporting import write_report
 
         with self._lock:
-            table = prediction.fill_gaps(self.job, Output()) if predictions is None else as_table(predictions)
+            table = prediction.fill_gaps(self._job, Output()) if predictions is None else as_table(predictions)
             metrics = metrics or {"valid": self.run.model.summary["valid"]}
-            return write_report(self.job, metrics, table, seconds or {}).file
+            return write_report(self._job, metrics, table, seconds or {}).file
 
     def _result(
         self, compute: Callable[[Output], Table], out: Place | None, format: TableFormat, source: Any = None

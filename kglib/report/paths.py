@@ -1,10 +1,11 @@
 """Lays the facts that an item of evidence cites end to end, as paths to draw."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from kglib.graph.edge_types import backward, forward
-from kglib.graph.wording import chain_text
+from kglib.graph.wording import NAME_LIMITS, chain_text, shorten
 
 Fact = Mapping[str, str]
 
@@ -23,12 +24,11 @@ class Path(NamedTuple):
     start: str
     steps: list[Step]
 
-    @property
-    def text(self) -> str:
-        """The path as evidence spells it."""
-        stops = [self.start, *(step.stop for step in self.steps)]
+    def text(self, limit: int | None) -> str:
+        """The path as evidence spells it, with names of at most `limit` characters."""
+        stops = [shorten(name, limit) for name in (self.start, *(step.stop for step in self.steps))]
         directions = [backward(0) if step.backward else forward(0) for step in self.steps]
-        return chain_text(stops, [step.relation for step in self.steps], directions)
+        return chain_text(stops, [shorten(step.relation, limit) for step in self.steps], directions)
 
 
 class Drawing(NamedTuple):
@@ -41,10 +41,10 @@ class Drawing(NamedTuple):
 
 def draw(item: Mapping[str, Any], labels: Mapping[str, str]) -> Drawing:
     """Where the item's text spells its path, the drawing takes that place. Otherwise it follows the whole text."""
-    facts = [{part: labels.get(name, name) for part, name in step.items()} for step in item["steps"] or []]
+    facts = [{part: labels.get(name, name) for part, name in step.items()} for step in item["steps"]]
     paths = walks(facts)
-    for path in paths:
-        before, found, after = item["text"].partition(path.text)
+    for path, limit in product(paths, (None, *NAME_LIMITS)):
+        before, found, after = item["text"].partition(path.text(limit))
         if found:
             return Drawing(before.strip(), [path], after.strip())
     return Drawing(item["text"], paths[:1] or [walks([fact])[0] for fact in facts], "")

@@ -95,6 +95,6 @@ def total(by_relation: Mapping[str, Tally]) -> Tally:
 
 def entities_in(rows: Rows) -> list[str]:
     """Every entity that the rows or their evidence name."""
-    steps = [step for row in rows for item in row.get("evidence_items") or [] for step in item["steps"] or []]
+    steps = [step for row in rows for item in row.get("evidence_items", []) for step in item["steps"]]
     names = {fact.get(column) for fact in (*rows, *steps) for column in ("head", "tail", "alternative")}
     return sorted(name for name in names if name is not None)

@@ -13,7 +13,7 @@ from kglib.columns import PARTS
 from kglib.graph.index import Dictionary
 from kglib.graph.stored import GraphView
 from kglib.kgipsl.stage import ID_COLUMNS
-from kglib.spark.table import SparkTable, Table
+from kglib.spark.table import Table
 from kglib.spark.tasks import task_count
 
 QUERY_FIELDS = [("edge_type", pa.int64()), ("entity", pa.int64())]
@@ -22,8 +22,6 @@ SLICE_ROWS = 256  # a relation with more rows is spread over tasks
 
 def with_ids(named: Table, graph: GraphView) -> Table:
     """Adds `head_id`, `relation_id` and `tail_id`. An unknown name gets a negative number of its own; a null stays."""
-    if not isinstance(named, Table):
-        return with_ids(SparkTable(named), graph).frame
 
     def look_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         index = graph.open()

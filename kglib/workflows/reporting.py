@@ -1,10 +1,8 @@
 """Gathers what the HTML report shows, and writes it into the run folder."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -14,16 +12,13 @@ from kglib.report.page import Findings, render
 from kglib.report.selection import Rows
 from kglib.spark.engine import running
 from kglib.spark.progress import recording_stages, stage
-from kglib.spark.table import Table, as_table
+from kglib.spark.table import Table
 from kglib.spark.tasks import gather
 from kglib.store.run_folder import REPORT
 from kglib.workflows.job import Job, Output
 from kglib.workflows.judging import audit_graph
 from kglib.workflows.prediction import GAP_ORDER
 from kglib.workflows.rule_listing import best_rules
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame
 
 SHOWN = 24  # predictions, suspects, and relations with rules
 OF_EACH = 3  # rows for one relation, or for one kind of change
@@ -33,7 +28,7 @@ AUDITED = 1000
 class Changes(NamedTuple):
     """The table of changed predictions that `nightly` writes, and the summaries of the two runs."""
 
-    table: Table | DataFrame
+    table: Table
     tonight: dict[str, Any]
     last_night: dict[str, Any]
 
@@ -48,20 +43,19 @@ class Report(NamedTuple):
 def write_report(
     job: Job,
     metrics: dict[str, Any],
-    predictions: Table | DataFrame,
+    predictions: Table,
     seconds: Mapping[str, float],
     changes: Changes | None = None,
 ) -> Report:
     """Write the run's `report.html`. `metrics` has `valid` and maybe `test`; `predictions` is the whole table."""
-    job = getattr(job, "job", job)
-    run, started, table = job.run, time.perf_counter(), as_table(predictions)
+    run, started = job.run, time.perf_counter()
     run.check_free(REPORT)
     with stage(running(job.session), "report"), recording_stages():  # the audit's time belongs to the report
-        new, implied = _leading_predictions(job, table)
-        counts = table.map_partitions(lambda rows: [selection.count_predictions(rows)], selection.TALLY_SCHEMA)
+        new, implied = _leading_predictions(job, predictions)
+        counts = predictions.map_partitions(lambda rows: [selection.count_predictions(rows)], selection.TALLY_SCHEMA)
         verdicts = audit_graph(job, AUDITED, Output()).collect().to_pylist()
         suspects = [row for row in verdicts if not row["accepted"]]
-        changed = _largest_changes(as_table(changes.table)) if changes else []
+        changed = _largest_changes(changes.table) if changes else []
         largest = run.graph.relations.sort_by([("facts", "descending")])["name"].to_pylist()[:SHOWN]
         rules = best_rules(job, largest, OF_EACH).to_pylist()
         findings = Findings(

@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs" / "jobs.md").read_text()
 
 
 def test_the_commands(cli, tsv, facts, tmp_path, monkeypatch):
@@ -25,3 +26,9 @@ def test_the_python_example(spark, capsys):
     [program] = re.findall(r"```python\n(.*?)```", README, re.DOTALL)
     exec(program, {"spark": spark})
     assert "(right " in capsys.readouterr().out
+
+
+def test_the_example_without_spark(example_run, capsys):
+    [program] = re.findall(r"```python\n(.*?)```", MANUAL, re.DOTALL)
+    exec(program.replace("kglib-run", str(example_run)), {})
+    assert "Hana Rowan —" in capsys.readouterr().out
