@@ -1,16 +1,16 @@
 """`psl`."""
 
-from contextlib import suppress
 from typing import Literal
 
 import click
 
-from kglib.cli.options import job_session, settings_options
-from kglib.errors import InputError
+from kglib.cli.options import lazy_session, settings_options
 
 
 @click.command()
-@click.argument("model", metavar="MODEL.json")
+@click.argument("model", metavar="MODEL")
+@click.option("--data", metavar="FILE.data", help="The data of a MODEL.psl, if it does not lie beside it.")
+@click.option("--learn", metavar="FILE.data", help="Learn the weights of a MODEL.psl from this data first.")
 @click.option("--out", required=True, metavar="DIR", help="Gets <PREDICATE>.txt and report.json.")
 @click.option("--format", type=click.Choice(["txt", "parquet"]), default="txt", show_default=True)
 @click.option("--start", metavar="DIR", help="Start from the values in an earlier output.")
@@ -18,6 +18,8 @@ from kglib.errors import InputError
 @settings_options
 def psl(
     model: str,
+    data: str | None,
+    learn: str | None,
     out: str,
     format: Literal["txt", "parquet"],
     start: str | None,
@@ -25,21 +27,16 @@ def psl(
     conf: str | None,
     overrides: dict[str, str],
 ) -> None:
-    """Solve a Probabilistic Soft Logic model."""
-    from kglib.psl.model_file import read_model
+    """Solve a Probabilistic Soft Logic model: MODEL.json, or MODEL.psl with its .data file."""
     from kglib.psl.parser import parse_ground_atom
     from kglib.settings import load_settings
+    from kglib.workflows.psl import describe_atom, solve_model
 
     settings = load_settings(conf, overrides)
     for atom in atoms:
         parse_ground_atom(atom)
-    # Mistakes in a local model are told without waiting for Spark.
-    with suppress(InputError):
-        read_model(model)
-    from kglib.workflows.psl import describe_atom, solve_model
-
-    with job_session() as spark:
-        result = solve_model(spark, model, out, settings.psl, settings.seed, start, format)
+    with lazy_session(model, data, learn, out, start) as session:
+        result = solve_model(session, model, out, settings.psl, settings.seed, start, format, data, learn)
         if result.solution is None:
             click.echo(f"Wrote the learned rules to {out}; the model asks for no inference.")
             return

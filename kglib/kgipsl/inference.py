@@ -73,5 +73,5 @@ def infer(grounding: Grounding, weights: Floats, priors: Floats, firmness: Float
     if optimum.report.contradictory_rules:
         return infer(grounding, np.minimum(weights, CLASHING_WEIGHT), priors, firmness, settings)
     values[problem.targets] = np.where(abs(optimum.values - start) < LEAST_MOVE, start, optimum.values)
-    duals[problem.used] = optimum.forces[: len(problem.used)]
+    duals[problem.used] = optimum.duals[: len(problem.used)]
     return Inferred(values, duals)

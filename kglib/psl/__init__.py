@@ -1,19 +1,20 @@
-"""Probabilistic Soft Logic on Spark; docs/rules.md is the manual.
+"""Probabilistic Soft Logic, on Spark or in this process; docs/rules.md is the manual.
 
 >>> rules = parse_rules("1: Friends(A, B) & Smokes(A) -> Smokes(B) ^2 \\n 0.1: !Smokes(A) ^2")
 >>> data = [Predicate("Friends", observations=friends), Predicate("Smokes", observations=known, targets=unknown)]
 >>> solution = infer(ground(rules, data))
 >>> solution.values("Smokes").show()
 
-Names load on first use, so that the settings import neither Spark nor Numba, and the array layer (`GroundRules`,
-`Penalties`, `solve`, `pushes`, `fit_weights`) does not import Spark.
+Names load on first use, so that the settings do not import Numba.
+
+The language is in `parser`, `meaning` and `rules`. The grounder is `join` and `instances`, over any `atom_index`; the
+joint stage uses it too. The solver is `solver`, `multipliers` and `sweeps`. The rest runs those over a model's data.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from kglib.psl.atoms import Predicate
     from kglib.psl.explaining import explain
     from kglib.psl.ground_rules import GroundRules, Penalties, pushes
     from kglib.psl.grounding import Grounding, ground
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from kglib.psl.learning import learn_weights
     from kglib.psl.margin import fit_weights
     from kglib.psl.parser import parse_rules
+    from kglib.psl.predicates import Predicate
     from kglib.psl.rules import Rule, format_rules, quote
     from kglib.psl.settings import PslSettings
     from kglib.psl.solver import Optimum, Report, solve
@@ -48,7 +50,7 @@ __all__ = [
 ]
 
 _MODULES = {
-    "atoms": ["Predicate"],
+    "predicates": ["Predicate"],
     "explaining": ["explain"],
     "ground_rules": ["GroundRules", "Penalties", "pushes"],
     "grounding": ["Grounding", "ground"],

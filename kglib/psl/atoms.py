@@ -1,24 +1,31 @@
-"""The data of a model: every atom in one checked table, with an integer id for each target."""
+"""The data of a model: every atom once, checked, in shards, with an integer id for each target."""
 
-import json
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
+from __future__ import annotations
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import IntegralType, StringType
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from kglib.arrays import Floats, Ints, run_slices
 from kglib.errors import InputError, RuleError, did_you_mean
-from kglib.psl.chunks import OBSERVED
+from kglib.psl.atom_index import OBSERVED
+from kglib.psl.parts import Parts
+from kglib.psl.predicates import ROLES, Predicate, Signature, arguments_of, atom_keys, standard_rows, text_hashes
 from kglib.psl.rules import format_atom
+from kglib.spark.table import SparkTable, Table, as_table, on_engine
 
-PARTS = ("observations", "targets", "truth")
-FAULTS = {
-    "blank": "does not fit its predicate's arity and types; mend or remove the row",
-    "outside": "has a value that is not a number in [0, 1]; rescale or remove it",
-    "torn": "is listed twice with different values; keep one",
-    "twofold": "is both observed and a target; remove it from one of the two",
-}
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+SHARD_ROWS = 2_000_000
+SHARD_BITS = 32  # a target's id is its shard's number, followed by this many bits
 
 
 class AtomError(InputError):
@@ -29,178 +36,181 @@ class AtomError(InputError):
         self.predicate, self.arguments = predicate, list(arguments)
 
 
-@dataclass(frozen=True)
-class Predicate:
-    """A predicate's tables. Each has the arguments as columns, in order, and may have a column named `value`.
+class Fault(NamedTuple):
+    """The first faulty atom of a predicate in a shard."""
 
-    An observation or truth without a value is 1. A target's value is where the solver starts.
-    """
-
-    name: str
-    observations: DataFrame | None = None
-    targets: DataFrame | None = None
-    truth: DataFrame | None = None
+    predicate: str
+    arguments: list[str | None]
+    problem: str
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What grounding needs to know of a predicate."""
+class Shard(NamedTuple):
+    """The atoms of one predicate whose arguments hash to one number."""
 
-    name: str
     number: int
-    columns: tuple[str, ...]
-    integers: tuple[bool, ...]
-    open: bool
-    """Whether it has targets. If not, its unlisted atoms are false."""
-    size: int = 0
-    distinct: tuple[int, ...] = ()
-    targets: int = 0
-    starts: int = 0
-    true: int = 0
-    false: int = 0
+    predicate: str  # in upper case
+    rows: pa.Table  # a0, a1, ..., id, value (0 for a target), start and truth (NaN where there is none)
+
+    @property
+    def targets(self) -> pa.Table:
+        """The rows of targets, sorted by id."""
+        return self.rows.filter(self.rows["id"].to_numpy() >= 0)
+
+
+class Values(NamedTuple):
+    """A value for each of some targets, or ground rules."""
+
+    ids: Ints
+    values: Floats
+
+    def write_into(self, ids: Ints, values: Floats) -> None:
+        """Set the values of those that are among the sorted `ids`."""
+        known = np.isin(self.ids, ids)
+        values[np.searchsorted(ids, self.ids[known])] = self.values[known]
+
+    def grouped(self, bits: int) -> Iterator[tuple[int, Values]]:
+        """Sorted by id, and cut by the number above the ids' lowest `bits` bits."""
+        order = np.argsort(self.ids, kind="stable")
+        for number, own in run_slices(self.ids[order] >> bits).items():
+            yield number, Values(self.ids[order[own]], self.values[order[own]])
 
 
 @dataclass(frozen=True)
 class Atoms:
-    table: DataFrame
-    """predicate, a0, a1, ... (strings), id (of a target), value (0 for a target), start, truth."""
-    layouts: dict[str, Layout]
+    """All atoms of a model."""
 
-    def layout(self, name: str) -> Layout:
-        if name.upper() not in self.layouts:
-            raise RuleError(f"There is no predicate {name}.{did_you_mean(name.upper(), self.layouts)}")
-        return self.layouts[name.upper()]
+    shards: Parts
+    shard_count: int
+    signatures: dict[str, Signature]  # by name in upper case
+    counts: dict[str, Counter[str]]  # for each predicate: `atoms`, `targets`, and those `true` and `false`
+    caller: SparkSession | None  # whose DataFrames the caller expects; None for Arrow tables
 
-    def example(self, condition: str) -> tuple[str, list[str | None]]:
-        """The predicate and arguments of one atom that meets the condition."""
-        row = self.table.where(condition).head(1)[0]
-        layout = list(self.layouts.values())[row.predicate]
-        return layout.name, [row[f"a{place}"] for place in range(len(layout.columns))]
+    def signature(self, name: str) -> Signature:
+        """That of a predicate, in any letter case."""
+        if name.upper() not in self.signatures:
+            raise RuleError(f"There is no predicate {name}.{did_you_mean(name.upper(), self.signatures)}")
+        return self.signatures[name.upper()]
 
-    def ids_of(self, name: str, table: DataFrame) -> DataFrame:
-        """The `id`, and the given `value`, of those rows of a table that are targets of the predicate."""
-        layout = self.layout(name)
-        _check_width(layout, table)
-        keys = [f"a{place}" for place in range(len(layout.columns))]
-        given = table.selectExpr(*_arguments(table, len(keys)), f"{_value(table, 'NULL')} AS value")
-        targets = self.table.where(f"predicate = {layout.number} AND id >= 0").select("id", *keys)
-        return targets.join(given, keys, how="inner").select("id", "value")
+    def total(self, count: str) -> int:
+        """One of `counts`, over all predicates."""
+        return sum(counts[count] for counts in self.counts.values())
 
+    def describe(self, target: int) -> str:
+        """The target with this id, in the rule language."""
 
-def materialise(table: DataFrame) -> DataFrame:
-    """Keep a table's rows once they are computed, and cut its lineage so that queries over it plan quickly."""
-    if table.sparkSession.sparkContext.getCheckpointDir():
-        return table.checkpoint()
-    return table.localCheckpoint(eager=False)
+        def find(shard: Shard) -> list[tuple[str, list[str | None]]]:
+            found = shard.rows.filter(shard.rows["id"].to_numpy() == target)
+            return [(shard.predicate, _arguments_at(found, 0))] if len(found) else []
 
+        [(name, arguments)] = self.shards.flat_map(find).collect()
+        return format_atom(self.signatures[name].name, arguments)
 
-def text_rows(spark: SparkSession, rows: Sequence[Sequence[str]]) -> DataFrame:
-    """A few rows from the driver, in the list column `fields`. Unlike `createDataFrame` it starts no Python task."""
-    return spark.sql(
-        "SELECT explode(from_json(:rows, 'array<array<string>>')) AS fields", args={"rows": json.dumps(rows)}
-    )
+    def beside(self, name: str, others: Parts, work: Any) -> Parts:
+        """What `work(targets, values)` returns for each shard of a predicate; `others` are (shard, value) pairs."""
 
+        def run(_: int, items: list[Any]) -> Iterator[Any]:
+            values = [item for item in items if not isinstance(item, Shard)]
+            return (work(item.targets, values) for item in items if isinstance(item, Shard))
 
-def backticked(column: str) -> str:
-    return "`" + column.replace("`", "``") + "`"
+        own = self.shards.flat_map(lambda shard: [(shard.number, shard)] if shard.predicate == name.upper() else [])
+        return own.union(others).shuffle(self.shard_count).map_tasks(run)
 
+    def values_in(self, name: str, given: Any) -> Parts:
+        """The `Values` of those rows of a table that are targets of the predicate; NaN where a row gives none."""
+        table = on_engine(self.shards.spark, as_table(given))
+        self.signature(name).check(table)
 
-def _columns(table: DataFrame) -> list[str]:
-    return [column for column in table.columns if column.lower() != "value"]
+        def match(targets: pa.Table, parts: list[pa.Table]) -> Values:
+            rows = pa.concat_tables(parts) if parts else targets.slice(0, 0)
+            places = pc.index_in(atom_keys(rows), atom_keys(targets).combine_chunks())
+            values = rows["value"].filter(pc.is_valid(places)).to_numpy()
+            return Values(targets["id"].take(places.drop_null()).to_numpy(), values)
 
+        rows = Parts.of_table(table, partial(standard_rows, role="targets"))
+        return self.beside(name, rows.flat_map(partial(_dealt, count=self.shard_count)), match)
 
-def _arguments(table: DataFrame, width: int) -> list[str]:
-    given = [f"CAST({backticked(column)} AS STRING)" for column in _columns(table)]
-    return [f"{text} AS a{place}" for place, text in enumerate(given + ["''"] * (width - len(given)))]
-
-
-def _value(table: DataFrame, default: str) -> str:
-    """Text that is no number becomes NaN, which is refused. So does a null number, unless the default is null."""
-    for column in set(table.columns).difference(_columns(table)):
-        is_text = isinstance(table.schema[column].dataType, StringType)
-        absent = default if is_text or default == "NULL" else "'NaN'"
-        number = f"nvl(try_cast({backticked(column)} AS DOUBLE), double('NaN'))"
-        return f"IF({backticked(column)} IS NULL, double({absent}), {number})"
-    return f"double({default})"
+    def for_caller(self, table: Table) -> Any:
+        """A result as a DataFrame or an Arrow table, whichever the caller works with."""
+        table = on_engine(self.caller, table)
+        return table.frame if isinstance(table, SparkTable) else table.collect()
 
 
-def _tables(predicate: Predicate) -> dict[str, DataFrame]:
-    return {part: getattr(predicate, part) for part in PARTS if getattr(predicate, part) is not None}
+def index_atoms(
+    predicates: Iterable[Predicate], signatures: dict[str, Signature], caller: SparkSession | None
+) -> Atoms:
+    """Check the data and number the targets, with one shuffle. It runs on Spark if any table lies there."""
+    tables = [(own.name.upper(), role, table) for own in predicates for role, table in own.tables.items()]
+    spark = next((table.spark for _, _, table in tables if table.spark), None)
+    parts = [Parts.of_table(on_engine(spark, table), partial(_named_rows, name, role)) for name, role, table in tables]
+    rows = reduce(Parts.union, parts).keep()
+    count = 1 if spark is None else max(1, math.ceil(sum(rows.map(lambda item: len(item[1])).collect()) / SHARD_ROWS))
+    dealt = rows.flat_map(lambda item: ((shard, (item[0], own)) for shard, own in _dealt(item[1], count)))
+    shards = dealt.shuffle(count).map_tasks(_index_shard).keep()
+    counts: dict[str, Counter[str]] = {name: Counter() for name in signatures}
+    for found in shards.map(_census).collect():
+        if isinstance(found, Fault):
+            atom = signatures[found.predicate].name, found.arguments
+            raise AtomError(f"The atom {format_atom(*atom)} {found.problem}.", *atom)
+        counts[found[0]].update(found[1])
+    return Atoms(shards, count, signatures, counts, caller or spark)
 
 
-def _check_width(layout: Layout, table: DataFrame) -> None:
-    if len(_columns(table)) != len(layout.columns) or not layout.columns:
-        raise InputError(
-            f"A table of {layout.name} has the arguments {_columns(table)}, against {list(layout.columns)}; give every "
-            "table the same number, one or more, and name the column of truth values `value`."
-        )
+def _named_rows(name: str, role: str, batch: pa.RecordBatch) -> tuple[str, pa.Table]:
+    return name, standard_rows(batch, role)
 
 
-def layouts_of(predicates: Iterable[Predicate]) -> dict[str, Layout]:
-    """The predicates' shapes, by name in upper case, without running a job."""
-    layouts: dict[str, Layout] = {}
-    for predicate in predicates:
-        tables = _tables(predicate)
-        if not tables or predicate.name.upper() in layouts:
-            raise InputError(f"Give the predicate {predicate.name} once, with at least one table, if an empty one.")
-        columns = tuple(_columns(tables.get("targets", next(iter(tables.values())))))
-        layout = Layout(predicate.name, len(layouts), columns, (), open="targets" in tables)
-        for table in tables.values():
-            _check_width(layout, table)
-        kinds = zip(*([t.schema[name].dataType for name in _columns(t)] for t in tables.values()), strict=True)
-        integers = tuple(all(isinstance(kind, IntegralType) for kind in place) for place in kinds)
-        layouts[predicate.name.upper()] = replace(layout, integers=integers)
-    return layouts
+def _dealt(rows: pa.Table, count: int) -> list[tuple[int, pa.Table]]:
+    """The rows of each shard."""
+    if count == 1:
+        return [(0, rows)]
+    shards = text_hashes(atom_keys(rows)) % count
+    return [(shard, rows.filter(shards == shard)) for shard in np.unique(shards).tolist()]
 
 
-def _stacked(predicates: list[Predicate], width: int) -> DataFrame:
-    """All tables as one, with each kind of value in its own column."""
-    parts = []
-    for number, predicate in enumerate(predicates):
-        for part, table in _tables(predicate).items():
-            value = _value(table, "NULL" if part == "targets" else "1")
-            values = [f"{value if other == part else 'double(NULL)'} AS {other}" for other in PARTS]
-            flag = f"{part == 'targets'} AS target"
-            parts.append(table.selectExpr(f"{number} AS predicate", *_arguments(table, width), *values, flag))
-    return reduce(DataFrame.union, parts)
+def _index_shard(number: int, items: list[tuple[str, pa.Table]]) -> Iterator[Shard | Fault]:
+    """Ids follow the atoms' order, so a task that runs again gives the same ones."""
+    by_predicate, next_id = defaultdict(list), number << SHARD_BITS
+    for name, rows in items:
+        by_predicate[name].append(rows)
+    for name in sorted(by_predicate):
+        if len(rows := pa.concat_tables(by_predicate[name])):
+            yield _merge_rows(number, name, rows, next_id)
+            next_id += len(rows)
 
 
-def index_atoms(predicates: list[Predicate]) -> Atoms:
-    """Check the data, number the targets and count what the planner needs, with one shuffle of the atoms."""
-    layouts = layouts_of(predicates)
-    keys = [f"a{place}" for place in range(max(len(layout.columns) for layout in layouts.values()))]
-    stacked = _stacked(predicates, len(keys))
-    conditions = {
-        "blank": " OR ".join(f"{key} IS NULL" for key in keys),
-        "outside": " OR ".join(f"min({part}) < 0 OR max({part}) > 1" for part in PARTS),  # NaN is above every number
-        "torn": "min(observations) != max(observations) OR min(truth) != max(truth)",
-        "twofold": "max(target) AND max(observations) IS NOT NULL",
+def _merge_rows(number: int, name: str, rows: pa.Table, first_id: int) -> Shard | Fault:
+    """One row for each atom, or else the first fault."""
+    rows = rows.take(pc.sort_indices(atom_keys(rows)))
+    keys, roles, values = atom_keys(rows), rows["role"].to_numpy(), rows["value"].to_numpy()
+    first = np.flatnonzero(np.append(True, pc.not_equal(keys[1:], keys[:-1]).fill_null(True).to_numpy()))
+    by_role = [np.where(roles == code, values, np.nan) for code in range(len(ROLES))]
+    observed, start, truth = (np.fmax.reduceat(own, first) for own in by_role)
+    is_target = np.logical_or.reduceat(roles == ROLES.index("targets"), first)
+    differing = (np.fmin.reduceat(by_role[0], first) < observed) | (np.fmin.reduceat(by_role[2], first) < truth)
+    outside = pc.is_valid(rows["value"]).to_numpy() & ~((values >= 0) & (values <= 1))
+    faults = {
+        "does not fit its predicate's arity and types; mend or remove the row": np.flatnonzero(pc.is_null(keys)),
+        "has a value that is not a number in [0, 1]; rescale or remove it": np.flatnonzero(outside),
+        "is listed twice with different values; keep one": first[differing],
+        "is both observed and a target; remove it from one of the two": first[is_target & ~np.isnan(observed)],
     }
-    fault = " ".join(f"WHEN {conditions[name]} THEN {code}" for code, name in enumerate(FAULTS))
-    query = f"""
-        SELECT predicate, {", ".join(keys)}, IF(target, monotonically_increasing_id(), {OBSERVED}) AS id,
-            coalesce(observed, 0D) AS value, start, truth, fault
-        FROM (
-            SELECT predicate, {", ".join(keys)}, max(target) AS target, max(observations) AS observed,
-                max(targets) AS start, max(truth) AS truth, CASE {fault} END AS fault
-            FROM {{stacked}} GROUP BY predicate, {", ".join(keys)})
-        WHERE target OR observed IS NOT NULL OR fault IS NOT NULL"""
-    table = materialise(stacked.sparkSession.sql(query, stacked=stacked))
-    census = f"""
-        SELECT predicate, min(fault) AS fault, count(*) AS size, count_if(id >= 0) AS targets, count(start) AS starts,
-            count_if(id >= 0 AND truth >= 0.5) AS positive, count_if(id >= 0 AND truth < 0.5) AS negative,
-            array({", ".join(f"approx_count_distinct({key}, 0.15D)" for key in keys)}) AS spread
-        FROM {{table}} GROUP BY predicate"""
-    counts = {row.predicate: row for row in table.sparkSession.sql(census, table=table).collect()}
-    atoms = Atoms(table, layouts)
-    for name, layout in layouts.items():
-        row = counts.get(layout.number)
-        if row is None:
-            layouts[name] = replace(layout, distinct=(0,) * len(keys))
-        elif row.fault is not None:
-            atom = atoms.example(f"predicate = {layout.number} AND fault = {row.fault}")
-            raise AtomError(f"The atom {format_atom(*atom)} {list(FAULTS.values())[row.fault]}.", *atom)
-        else:
-            sizes = {"size": row.size, "targets": row.targets, "starts": row.starts}
-            layouts[name] = replace(layout, distinct=tuple(row.spread), true=row.positive, false=row.negative, **sizes)
-    return atoms
+    for problem, places in faults.items():
+        if len(places):
+            return Fault(name, _arguments_at(rows, places[0]), problem)
+    atoms = rows.take(first).drop_columns(["value", "role"])
+    ids = np.where(is_target, first_id + np.arange(len(first)), OBSERVED)
+    for column, cells in {"id": ids, "value": np.nan_to_num(observed), "start": start, "truth": truth}.items():
+        atoms = atoms.append_column(column, pa.array(cells))
+    return Shard(number, name, atoms.filter(is_target | ~np.isnan(observed)))
+
+
+def _arguments_at(rows: pa.Table, row: int) -> list[str | None]:
+    return [column[row].as_py() for column in arguments_of(rows)]
+
+
+def _census(shard: Shard | Fault) -> Fault | tuple[str, dict[str, int]]:
+    if isinstance(shard, Fault):
+        return shard
+    truth = shard.targets["truth"].to_numpy()
+    counts = {"true": int((truth >= 0.5).sum()), "false": int((truth < 0.5).sum())}
+    return shard.predicate, {"atoms": len(shard.rows), "targets": len(truth), **counts}

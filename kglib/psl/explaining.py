@@ -1,66 +1,93 @@
-"""Which ground rules pushed an atom up or down."""
+"""Which ground rules pushed a target up or down."""
 
-from pyspark.sql import DataFrame
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
-from kglib.psl.atoms import backticked
+import numpy as np
+import pyarrow as pa
+
+from kglib.arrays import Ints
+from kglib.psl.atoms import Shard, Values
+from kglib.psl.ground_rules import pushes
 from kglib.psl.inference import Solution
-from kglib.psl.joins import text_sql
-from kglib.psl.rules import ESCAPES, Rule
+from kglib.psl.rules import Variable
+from kglib.psl.splitting import Split
+from kglib.psl.task_grounder import TASK_BITS, TaskGrounder
+from kglib.spark.table import Table
 
 LEAST_PUSH = 1e-6  # of the largest weight; anything less is the solver's rounding
+COLUMNS = pa.schema(
+    {
+        "rule": pa.int32(),
+        "ground_rule": pa.string(),
+        "bindings": pa.map_(pa.string(), pa.string()),
+        "push": pa.float64(),
+    }
+)
 
 
-def _template(rule: Rule) -> str:
-    """The rule's body as a `format_string` pattern over its variables."""
-    places = {name: place for place, name in enumerate(rule.forms[0].variables, start=1)}
-    return "".join(p.replace("%", "%%") if isinstance(p, str) else f"'%{places[p.name]}$s'" for p in rule.body)
-
-
-def explain(solution: Solution, predicate: str, atoms: DataFrame | None = None) -> DataFrame:
-    """A row for each ground rule that pushes one of the predicate's targets, or one of those listed in `atoms`.
+def explain(solution: Solution, predicate: str, atoms: Any = None) -> Any:
+    """A row for each ground rule that pushes one of the predicate's targets, or one of those in the table `atoms`.
 
     The columns are the atom's arguments, `rule` (its position in the model), `ground_rule` (its text), `bindings`
     (variable to constant) and `push`: how fast the rule's penalty falls as the atom rises. At the optimum, the pushes
-    on an atom that lies strictly between 0 and 1 cancel. The rules' joins run again to spell the ground rules out.
+    on an atom that lies strictly between 0 and 1 cancel. The rules are grounded again to spell the ground rules out.
     """
-    grounding, rules = solution.grounding, solution.rules
-    layout, table = grounding.atoms.layout(predicate), grounding.atoms.table
-    wanted = table.where(f"predicate = {layout.number} AND id >= 0")
-    if atoms is not None:
-        wanted = wanted.join(grounding.atoms.ids_of(predicate, atoms), "id", how="left_semi")
-    names = [rule.forms[0].variables for rule in rules]
-    texts = ", ".join(
-        f"({number}, {text_sql(_template(rule))}, CAST(array({', '.join(map(text_sql, own))}) AS ARRAY<STRING>))"
-        for number, (rule, own) in enumerate(zip(rules, names, strict=True))
+    return solution.grounding.atoms.for_caller(explanations(solution, predicate, atoms))
+
+
+def explanations(solution: Solution, predicate: str, atoms: Any = None) -> Table:
+    """The rows of `explain`, wherever the model was solved."""
+    grounding, split = solution.grounding, solution.grounding.split
+    schema = pa.schema([*grounding.atoms.signature(predicate).schema, *COLUMNS])
+    items = grounding.atoms.shards.flat_map(split.route).union(
+        solution.results.flat_map(lambda r: r.duals.grouped(TASK_BITS))
     )
-    escaped = []
-    for place in range(max(map(len, names))):
-        text = f"get(bindings, {place})"
-        for plain, escape in ESCAPES.items():
-            text = f"replace({text}, {text_sql(plain)}, {text_sql(escape)})"
-        escaped.append(text)
-    relevant = [
-        q for q in grounding.queries if predicate.upper() in (a.predicate for a in rules[q.rules[0]].forms[0].atoms)
-    ]
-    ground_rules = ") UNION ALL (".join(query.readable() for query in relevant or grounding.queries[:1])
-    arguments = [
-        f"CAST(a{n} AS {'BIGINT' if integer else 'STRING'}) AS a{n}" for n, integer in enumerate(layout.integers)
-    ]
-    largest = max((rule.weight or 0.0 for rule in rules), default=0.0)
-    query = f"""
-        WITH terms AS (
-            SELECT rule, key, first(bindings) AS bindings, ids AS id, sum(coefficients) AS slope
-            FROM (SELECT rule, key, bindings, inline(arrays_zip(ids, coefficients)) FROM (({ground_rules})))
-            LEFT SEMI JOIN {{wanted}} ON ids = id
-            GROUP BY rule, key, ids)
-        SELECT /*+ BROADCAST(texts) */ {", ".join(arguments)}, rule,
-            format_string({", ".join(["template", *escaped])}) AS ground_rule,
-            map_from_arrays(names, bindings) AS bindings, -forces * slope AS push
-        FROM terms
-        JOIN {{wanted}} USING (id)
-        JOIN (SELECT inline(arrays_zip(keys, forces)) FROM {{results}}) ON key = keys
-        JOIN (SELECT * FROM VALUES {texts} AS texts(rule, template, names)) texts USING (rule)
-        WHERE abs(forces * slope) > {LEAST_PUSH * largest!r}D"""
-    pushes = table.sparkSession.sql(query, atoms=table, wanted=wanted, results=solution.results)
-    renamed = [f"a{place} AS {backticked(name)}" for place, name in enumerate(layout.columns)]
-    return pushes.selectExpr(*renamed, "rule", "ground_rule", "bindings", "push")
+    if atoms is not None:
+        wanted = grounding.atoms.values_in(predicate, atoms)
+        items = items.union(wanted.flat_map(lambda own: ((task, Wanted(own.ids)) for task in range(split.tasks))))
+    least = LEAST_PUSH * max(rule.weight or 0.0 for rule in solution.rules)
+    task = ExplainTask(split, grounding.settings.missing_targets, predicate.upper(), atoms is None, least, schema.names)
+    return items.shuffle(split.tasks).map_tasks(task).to_table(schema)
+
+
+class Wanted(NamedTuple):
+    """The ids of targets to explain."""
+
+    ids: Ints
+
+
+@dataclass(frozen=True)
+class ExplainTask:
+    """Grounds one task's rules again, and spells out those that push a wanted target."""
+
+    split: Split
+    missing_targets: str
+    predicate: str
+    all_targets: bool
+    least_push: float
+    names: list[str]
+
+    def __call__(self, task: int, items: list[Any]) -> Iterator[pa.Table]:
+        grounder = TaskGrounder(self.split, task, [item for item in items if isinstance(item, Shard)])
+        table, first = grounder.tables[self.predicate], grounder.first_atom[self.predicate]
+        wanted = np.zeros(len(grounder.ids), np.bool_)
+        wanted[first : first + table.size] = self.all_targets
+        for item in (item for item in items if isinstance(item, Wanted)):
+            wanted |= np.isin(grounder.ids, item.ids)
+        known = [item for item in items if isinstance(item, Values)]
+        for batch in grounder.batches(self.missing_targets):
+            duals = np.zeros(len(batch.keys))
+            for keys, values in known:
+                own = slice(*np.searchsorted(keys, [batch.keys[0], batch.keys[-1] + 1]))
+                duals[keys[own] - batch.keys[0]] = values[own]
+            targets, rows, push = pushes(batch.rows, duals)
+            shown = wanted[targets] & (abs(push) > self.least_push)
+            rule, bindings = self.split.rules[batch.rule], batch.bindings.take(batch.kept[rows[shown]])
+            texts = {name: grounder.texts.take(bindings.columns[Variable(name)]) for name in rule.forms[0].variables}
+            named = pa.table(texts).to_pylist() or [{}] * bindings.size
+            arguments = [grounder.texts.take(codes) for codes in table.arguments[:, targets[shown] - first]]
+            listed = pa.array([list(own.items()) for own in named], COLUMNS.field("bindings").type)
+            columns = [np.full(bindings.size, batch.rule), list(map(rule.formula, named)), listed, push[shown]]
+            yield pa.table([*arguments, *columns], names=self.names)

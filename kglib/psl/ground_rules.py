@@ -36,6 +36,7 @@ class Penalties(NamedTuple):
 
     @classmethod
     def of(cls, rules: Sequence[Rule]) -> "Penalties":
+        """Those of parsed rules."""
         return cls(
             np.array([np.inf if rule.weight is None else rule.weight for rule in rules], np.float64),
             np.array([rule.squared for rule in rules], np.bool_),
@@ -43,6 +44,7 @@ class Penalties(NamedTuple):
         )
 
     def typed(self) -> "Penalties":
+        """In the types that the kernels are compiled for."""
         weights = np.array(self.weights, np.float64)
         return Penalties(
             weights, np.array(self.squared, np.bool_) & (weights < np.inf), np.array(self.equality, np.bool_)
@@ -50,12 +52,15 @@ class Penalties(NamedTuple):
 
 
 def sums_by(places: Ints, parts: Floats, count: int) -> Floats:
+    """The sum of the parts at each of `count` places."""
     return np.bincount(places, parts, count).astype(np.float64, copy=False)
 
 
 def concatenate(parts: Sequence[GroundRules]) -> GroundRules:
+    """The parts' rows, one after another."""
     starts = starts_of(np.concatenate([np.diff(part.starts) for part in parts]))
-    return GroundRules(starts, *(np.concatenate(arrays) for arrays in list(zip(*parts, strict=True))[1:]))
+    _, *fields = zip(*parts, strict=True)
+    return GroundRules(starts, *map(np.concatenate, fields))
 
 
 @kernel
@@ -77,6 +82,7 @@ def take(rows: GroundRules, chosen: Ints) -> GroundRules:
 
 @inline_kernel
 def distance_of(rows: GroundRules, row: int, values: Floats) -> float:
+    """A ground rule's distance from satisfaction; negative if it holds with room to spare."""
     distance = rows.constants[row]
     for term in range(rows.starts[row], rows.starts[row + 1]):
         distance += rows.coefficients[term] * values[rows.atoms[term]]
@@ -115,19 +121,19 @@ def components(starts: Ints, atoms: Ints, atom_count: int) -> Ints:
         for term in range(starts[row] + 1, starts[row + 1]):
             left, right = _root(parents, atoms[term - 1]), _root(parents, atoms[term])
             parents[max(left, right)] = min(left, right)
-    labels, count = np.empty(atom_count, np.int32), 0
+    component, count = np.empty(atom_count, np.int32), 0
     for atom in range(atom_count):
         if parents[atom] == atom:
-            labels[atom] = count
+            component[atom] = count
             count += 1
         else:
-            labels[atom] = labels[parents[atom]]
-    return labels
+            component[atom] = component[parents[atom]]
+    return component
 
 
-def pushes(rows: GroundRules, forces: Floats) -> tuple[Ints, Ints, Floats]:
+def pushes(rows: GroundRules, duals: Floats) -> tuple[Ints, Ints, Floats]:
     """The atom, row and push of each term that acts at an optimum. A positive push raises the atom."""
     owners = owners_of(rows.starts)
-    push = -forces[owners] * rows.coefficients
+    push = -duals[owners] * rows.coefficients
     acting = np.flatnonzero(push)
     return rows.atoms[acting], owners[acting], push[acting]

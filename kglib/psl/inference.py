@@ -1,65 +1,73 @@
-"""MAP inference over a grounding's partitioned ground rules."""
+"""MAP inference over a grounding's chunks."""
 
-import json
-import logging
-import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from functools import partial, reduce
-from pathlib import Path
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
 
 import numpy as np
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import pyarrow as pa
 
 from kglib.errors import InputError, RuleError
-from kglib.psl import chunks, consensus, placement, tasks
-from kglib.psl.atoms import backticked, materialise
-from kglib.psl.ground_rules import Penalties, sums_by
+from kglib.psl.atoms import SHARD_BITS, Shard, Values
+from kglib.psl.chunks import memory_capacity
+from kglib.psl.ground_rules import Penalties
 from kglib.psl.grounding import Grounding
-from kglib.psl.rules import Rule, format_atom
-from kglib.psl.settings import MAX_TASK_RULES
+from kglib.psl.parts import Parts
+from kglib.psl.placement import place
+from kglib.psl.predicates import arguments_of
+from kglib.psl.rules import Rule
 from kglib.psl.solver import Report
+from kglib.psl.solving import Solver
+from kglib.spark.cores import planned_cores
+from kglib.spark.engine import is_local
+from kglib.spark.machine import usable_cores
+from kglib.spark.progress import log
+from kglib.spark.table import Table, as_table
 
-log = logging.getLogger("kglib")
-TASK_RULES, BYTES_PER_RULE = 10_000_000, 150
+TASK_RULES = 10_000_000
 
 
 @dataclass(frozen=True)
 class Solution:
+    """The inferred values of a grounding's targets."""
+
     grounding: Grounding
     rules: list[Rule]
     """With the weights that were used."""
     report: Report
-    results: DataFrame
-    """A row of lists for each task."""
-    solved: DataFrame
-    """The `id` and `value` of each target that has a ground rule."""
-    starts: DataFrame | None
+    results: Parts
+    """A `Result` for each task."""
+    starts: Parts
 
-    def values(self, predicate: str) -> DataFrame:
-        """Each target of the predicate, under its table's column names, with its `value`.
+    def values(self, predicate: str) -> Any:
+        """Each target of the predicate, under its table's column names, with its `value`: a DataFrame or Arrow table.
 
         A target that no ground rule touches keeps its start value, or 0.
         """
+        return self.grounding.atoms.for_caller(self.table(predicate))
+
+    def table(self, predicate: str) -> Table:
+        """The same rows, wherever they were solved."""
         atoms = self.grounding.atoms
-        layout = atoms.layout(predicate)
-        targets = atoms.table.where(f"predicate = {layout.number} AND id >= 0").drop("value", "start")
-        solved = self.solved
-        if sum(other.targets for other in atoms.layouts.values()) <= self.grounding.settings.broadcast_atoms:
-            solved = solved.hint("broadcast")
-        targets, start = targets.join(solved, "id", how="left"), "0D"
-        if self.starts is not None:
-            targets, start = targets.join(self.starts, "id", how="left"), "start, 0D"
-        columns = [
-            f"CAST(a{place} AS {'BIGINT' if integer else 'STRING'}) AS {backticked(name)}"
-            for place, (name, integer) in enumerate(zip(layout.columns, layout.integers, strict=True))
-        ]
-        return targets.selectExpr(*columns, f"coalesce(value, {start}) AS value")
+        schema = atoms.signature(predicate).schema.append(pa.field("value", pa.float64()))
+
+        def by_shard(values: Values, turn: int) -> Iterator[tuple[int, tuple[int, Values]]]:
+            return ((shard, (turn, own)) for shard, own in values.grouped(SHARD_BITS))
+
+        def fill(targets: pa.Table, parts: list[tuple[int, Values]]) -> pa.Table:
+            values = np.zeros(len(targets))
+            for _, own in sorted(parts, key=lambda part: part[0]):
+                own.write_into(targets["id"].to_numpy(), values)
+            return pa.table([*arguments_of(targets), values], names=schema.names)
+
+        # The solved values are written last, over the start values.
+        starts = self.starts.flat_map(lambda values: by_shard(values, 0))
+        solved = self.results.flat_map(lambda result: by_shard(result.solved, 1))
+        return atoms.beside(predicate, starts.union(solved), fill).to_table(schema)
 
 
-Start = Solution | Mapping[str, DataFrame] | None
+Start = Solution | Mapping[str, Any] | None
 
 
 def infer(grounding: Grounding, rules: Sequence[Rule] | None = None, start: Start = None) -> Solution:
@@ -72,122 +80,75 @@ def infer(grounding: Grounding, rules: Sequence[Rule] | None = None, start: Star
 
 
 def solve_grounding(grounding: Grounding, rules: Sequence[Rule] | None, start: Start, with_support: bool) -> Solution:
+    """Like `infer`; the results may also carry what weight learning needs."""
     rules = grounding.rules if rules is None else list(rules)
     if [rule.with_weight(1) for rule in rules] != [rule.with_weight(1) for rule in grounding.rules]:
         raise RuleError("These are not the rules that were grounded; only their weights may differ.")
-    solver = tasks.Solver(Penalties.of(rules), grounding.settings, with_support)
-    starts, packed = _starts(grounding, start), grounding.chunks
-    if starts is not None:
-        packed = packed.union(starts.mapInArrow(chunks.pack_starts, chunks.SCHEMA))
-    size = sum(grounding.counts)
-    capacity = grounding.settings.task_rules or _capacity(size, str(packed.sparkSession.sparkContext.master))
+    solver = Solver(Penalties.of(rules).typed(), grounding.settings, with_support)
+    starts, size, spark = _starts(grounding, start), sum(grounding.counts), grounding.chunks.spark
+    capacity = grounding.settings.task_rules or _capacity(size, is_local(spark))
     if size <= capacity:
-        whole, blocks = packed.selectExpr("0 AS task", "*").coalesce(1), None
+        whole, blocks = grounding.chunks.union(starts).map(lambda item: (0, item)).in_one_task(), None
     else:
-        whole, blocks = _place(packed, size, capacity)
-    results = materialise(whole.mapInArrow(solver.solve, tasks.RESULT))
-    report = Report.total([Report(**json.loads(row.report)) for row in results.select("report").collect()])
-    solved = results.selectExpr("inline(arrays_zip(ids, values))").toDF("id", "value")
+        fill = min(capacity, 2 * size // (planned_cores(spark) if spark else 1) + 2)
+        whole, blocks = place(grounding.chunks, starts, capacity, fill)
+    results = whole.map_tasks(solver.solve_whole).keep()
+    report = Report.total(results.map(lambda result: result.report).collect())
     if blocks is not None and not report.contradictory_rules:
-        agreed, split_report = _agree(blocks, solver)
-        results, report = results.union(agreed), Report.total([report, split_report])
-        solved = solved.union(agreed.selectExpr("inline(arrays_zip(ids, values))").distinct())
+        split_results, split_report = solver.solve_split(blocks)
+        results, report = results.union(split_results), Report.total([report, split_report])
     _check(report, grounding, rules)
-    return Solution(grounding, rules, report, results, solved, starts)
+    return Solution(grounding, rules, report, results, starts)
 
 
-def _capacity(size: int, master: str) -> int:
-    """Splitting is slow, so local Spark solves in one task whatever fits in half of the machine's memory."""
-    if master.split("[")[0] != "local":
+def _capacity(size: int, on_one_machine: bool) -> int:
+    """Splitting is slow, so one machine solves in one task whatever fits in its memory."""
+    if not on_one_machine:
         return TASK_RULES
-    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    with suppress(OSError, ValueError):  # outside a container the limit is missing, or is the word max
-        memory = min(memory, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    room = memory // 2 // BYTES_PER_RULE
-    return size if size <= min(room, MAX_TASK_RULES) else min(TASK_RULES, room // (os.cpu_count() or 1))
+    room = memory_capacity()
+    return room if size <= room else min(TASK_RULES, room // usable_cores())
 
 
-def _starts(grounding: Grounding, start: Start) -> DataFrame | None:
-    """The `id` and `start` of the targets that have a start value."""
+def _starts(grounding: Grounding, start: Start) -> Parts:
+    """The `Values` of the targets that have a start value."""
     atoms = grounding.atoms
     if isinstance(start, Solution):
         if start.grounding is grounding:
-            return start.solved.toDF("id", "start")
-        earlier = start.grounding.atoms.layouts
-        start = {name: start.values(name) for name in earlier.keys() & atoms.layouts.keys() if earlier[name].open}
-    if start:
-        for name in (name for name, table in start.items() if "value" not in map(str.lower, table.columns)):
+            return start.results.map(lambda result: result.solved)
+        earlier = start.grounding.atoms.signatures
+        start = {name: start.table(name) for name in earlier if earlier[name].open and name in atoms.signatures}
+    if not start:
+        return atoms.shards.flat_map(_given_starts)
+    for name, table in start.items():
+        if "value" not in map(str.lower, as_table(table).schema.names):
             raise InputError(f"The start values of {name} have no column `value`; add it.")
-        given = reduce(DataFrame.union, (atoms.ids_of(name, table) for name, table in start.items()))
-        return materialise(given.where("value BETWEEN 0 AND 1").groupBy("id").agg(F.max("value").alias("start")))
-    if any(layout.starts for layout in atoms.layouts.values()):
-        return atoms.table.where("start IS NOT NULL").select("id", "start")
-    return None
+    return reduce(Parts.union, (atoms.values_in(name, table) for name, table in start.items())).flat_map(_valid).keep()
 
 
-def _place(packed: DataFrame, size: int, capacity: int) -> tuple[DataFrame, DataFrame | None]:
-    """The chunks of whole components and those of split ones, each sorted by task."""
-    cores = packed.sparkSession.sparkContext.defaultParallelism
-    numbered = materialise(packed.selectExpr("monotonically_increasing_id() AS chunk", "*"))
-    deal = partial(placement.plan, capacity=capacity, fill=min(capacity, 2 * size // cores + 2))
-    outlines = numbered.mapInArrow(placement.outline, placement.OUTLINE)
-    plans = materialise(outlines.repartition(1).mapInArrow(deal, placement.PLAN))
-    first, last = plans.selectExpr("min(first)", "max(last)").head(1)[0]
-    # Few rows hold much work, so partition counts are explicit: adaptive execution would merge them.
-    spread = max(cores, 4 * size // capacity if size > 1_000_000 else 0)
-    paired = numbered.repartition(spread, "chunk").join(plans.hint("shuffle_hash"), "chunk", how="inner")
-    routed = materialise(paired.mapInArrow(placement.route, placement.ROUTED))
-
-    def by_task(condition: str, count: int) -> DataFrame:
-        return routed.where(condition).repartitionByRange(max(count, 1), "task").sortWithinPartitions("task")
-
-    return by_task("task >= 0", last + 1), materialise(by_task("task < 0", -first)) if first < 0 else None
+def _given_starts(shard: Shard) -> list[Values]:
+    return _valid(Values(shard.targets["id"].to_numpy(), shard.targets["start"].to_numpy()))
 
 
-def _agree(blocks: DataFrame, solver: tasks.Solver) -> tuple[DataFrame, Report]:
-    """Solve the split components. The driver holds their atoms' values, and none of their ground rules."""
-    context = blocks.sparkSession.sparkContext
-    surveys = blocks.mapInArrow(solver.survey, tasks.SURVEY).collect()
-
-    def gathered(name: str, kind: type) -> list[np.ndarray]:
-        return [np.frombuffer(row[name], kind) for row in surveys]
-
-    ids = np.unique(np.concatenate(gathered("ids", np.int64)))
-    start_ids, start_values = gathered("start_ids", np.int64), gathered("start_values", np.float64)
-    start = chunks.start_of(ids, np.concatenate(start_ids), np.concatenate(start_values))
-    surveys = [row for row in surveys if row.ids]
-    block_atoms = [np.searchsorted(ids, own) for own in gathered("ids", np.int64)]
-    held = sums_by(np.concatenate(block_atoms), np.concatenate(gathered("held", np.float64)), len(ids))
-
-    @contextmanager
-    def settled(orders: list[consensus.Order], last: bool) -> Iterator[DataFrame]:
-        sent = {row.task: context.broadcast(order) for row, order in zip(surveys, orders, strict=True)}
-        yield blocks.mapInArrow(partial(solver.settle, orders=sent, last=last), tasks.RESULT if last else tasks.REPLY)
-        for broadcast in sent.values() if not last else ():
-            broadcast.destroy()
-
-    def run_round(orders: list[consensus.Order]) -> list[consensus.Reply]:
-        with settled(orders, last=False) as table:
-            replies = {row.task: tasks.read_reply(row) for row in table.collect()}
-        return [replies[row.task] for row in surveys]
-
-    _, orders, report = consensus.agree(block_atoms, held, start, run_round, solver.settings)
-    with settled(orders, last=True) as table:
-        return materialise(table), replace(report, components=1)
+def _valid(given: Values) -> list[Values]:
+    valid = (given.values >= 0) & (given.values <= 1)
+    return [Values(given.ids[valid], given.values[valid])] if valid.any() else []
 
 
 def _check(report: Report, grounding: Grounding, rules: list[Rule]) -> None:
     if report.contradictory_rules:
         names = " and ".join(rules[number].description for number in report.contradictory_rules)
-        atom = report.contradictory_atom
-        place = f" around {format_atom(*grounding.atoms.example(f'id = {atom}'))}" if atom >= 0 else ""
+        around = (
+            f" around {grounding.atoms.describe(report.contradictory_atom)}" if report.contradictory_atom >= 0 else ""
+        )
         raise RuleError(
-            f"The hard rules are contradictory: no values in [0, 1] satisfy {names}{place}, given the observations; "
+            f"The hard rules are contradictory: no values in [0, 1] satisfy {names}{around}, given the observations; "
             "give one a weight, or correct the data."
         )
     if not report.converged:
         log.warning(
             "Inference stopped before it converged: the objective may be %.3g above the optimum, and %d hard ground "
             "rule(s) are broken, by up to %.3g; raise psl.max_iterations or psl.max_rounds.",
-            *(report.gap, report.violated_constraints, report.violation),
+            report.gap,
+            report.violated_constraints,
+            report.violation,
         )

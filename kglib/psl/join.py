@@ -111,13 +111,13 @@ class Join:
             yield from self.extend(goal.expand(bindings, matches, positions), others, max_fan)
 
     def estimate(self, bindings: Bindings, goals: Sequence[Goal]) -> float:
-        """About how many rows the largest step of `extend` would yield, from an even sample of each step."""
+        """About how many rows the largest step of `extend` would yield, from a sample of each step."""
         bindings, goals = self._filtered(bindings, goals)
         if not bindings.size or not goals:
             return bindings.size
         goal, matches = _fewest_matches(bindings, goals)
         total = int(matches.counts.sum())
-        positions = np.linspace(0, total, min(total, SAMPLED_ROWS), endpoint=False).astype(np.int64)
+        positions = np.sort(np.random.default_rng(0).choice(total, min(total, SAMPLED_ROWS), replace=False))
         later = self.estimate(goal.expand(bindings, matches, positions), [g for g in goals if g is not goal])
         return max(total, later * total / max(len(positions), 1))
 

@@ -14,9 +14,12 @@ from kglib.psl.solver import solve
 
 BATCH = 256
 STEP = 0.2
+NO_PAIRS = "Weight learning needs a predicate with both a true (≥ 0.5) and a false target in its truth."
 
 
 class Examples(NamedTuple):
+    """Atoms whose truth is known."""
+
     support: sparse.csr_array  # (atoms, rules)
     true: Flags  # (atoms)
     groups: Ints  # (atoms): only atoms of one group are compared
@@ -46,10 +49,10 @@ def support_of(rows: GroundRules, penalties: Penalties, values: Floats) -> spars
 
 
 def fit_margin(examples: Examples, written: Floats, settings: PslSettings, seed: int) -> Floats:
-    """Eq. 1 and 2: minimise the mean of max(0, 1 + f(x⁻) − f(x⁺)) plus λ·reg by stochastic gradient, for weights ≥ 0.
+    """KGIPSL's Eq. 1 and 2: minimise the mean of max(0, 1 + f(x⁻) − f(x⁺)) plus λ·reg by stochastic gradient.
 
     f is an atom's support times the weights, and reg half the squared distance from the written weights. Both take the
-    weights relative to the largest written one, since inference depends on their ratios alone.
+    weights relative to the largest written one, since inference depends on their ratios alone. No weight falls below 0.
     """
     groups = np.unique(examples.groups, return_inverse=True)[1]
     false = np.flatnonzero(~examples.true)
@@ -58,7 +61,7 @@ def fit_margin(examples: Examples, written: Floats, settings: PslSettings, seed:
     false_starts = starts_of(false_counts)
     true = np.flatnonzero(examples.true & (false_counts[groups] > 0))
     if not len(true):
-        raise InputError("Weight learning needs a predicate with both a true (≥ 0.5) and a false target in its truth.")
+        raise InputError(NO_PAIRS)
     soft = np.isfinite(written)
     unit = written[soft].max(initial=0.0) or 1.0
     centre = np.where(soft, written, 0.0) / unit

@@ -1,110 +1,151 @@
-"""The data of a JSON model as tables: rows given inline, delimited text files and Parquet."""
+"""The data of a model file as tables: rows given inline, delimited text files and Parquet."""
 
-import csv
+from __future__ import annotations
+
 import io
-import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
+from dataclasses import dataclass
+from functools import partial, reduce
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING
 
-from pyspark.sql import DataFrame, SparkSession
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from kglib.errors import InputError
 from kglib.io.locations import Location
-from kglib.io.readers.files import InputFile, are_parquet, find_roots, list_files, reading
-from kglib.psl.atoms import PARTS, AtomError, Predicate, backticked, text_rows
-from kglib.psl.model_file import INTEGER_TYPES, Declaration, Entries, Model, Phase
+from kglib.io.readers.dialects import Dialect, sniff_dialect
+from kglib.io.readers.files import InputFile, are_parquet, find_files, reading
+from kglib.io.readers.rows import Malformed
+from kglib.psl.atoms import AtomError
+from kglib.psl.model_file import INTEGER_TYPES, Declaration, Model, Phase
+from kglib.psl.predicates import ROLES, Predicate
+from kglib.spark.progress import log
+from kglib.spark.table import LocalTable, SparkTable, Table, from_arrow
 
-log = logging.getLogger("kglib")
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
 SAMPLED_LINES = 200
 NOT_UTF8 = "\ufffd"
+INTEGER = re.compile(r"[-+]?\d{1,18}", re.ASCII)
+SPARK_UNPACKS = ("", "gz", "bz2")
+Row = Sequence[str | None]  # the arguments and, optionally, a value
 
 
-class Dialect(NamedTuple):
-    separator: str
-    quoted: bool
-
-    def fields(self, line: str) -> list[str]:
-        """As Spark's reader splits the line."""
-        quoting: Any = csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE
-        rows = csv.reader([line.rstrip(f"{self.separator} \r\n")], delimiter=self.separator, quoting=quoting)
-        return [field.strip() for field in next(rows)]
+def files_of(model: Model, declaration: Declaration, phase: Phase) -> list[InputFile]:
+    """All the files of a predicate."""
+    entries = [entry for role in ROLES for entry in getattr(declaration, role).entries(phase)]
+    return [file for path in entries if isinstance(path, str) for file in find_files(model.spark, model.locate(path))]
 
 
-def read_predicates(spark: SparkSession, model: Model, phase: Phase) -> list[Predicate]:
-    """The tables of one phase. Nothing is read yet but the first lines of each file."""
-    predicates = []
-    for declaration in model.predicates:
-        entries: dict[str, Entries] = {part: getattr(declaration, part).entries(phase) for part in PARTS}
-        needed = {"observations": not entries["targets"], "targets": declaration.force_open, "truth": False}
-        tables = {part: _table(spark, model, declaration, own) for part, own in entries.items() if own or needed[part]}
-        predicates.append(Predicate(declaration.name, **tables))
-    return predicates
+@dataclass(frozen=True)
+class DataReader:
+    """Reads on Spark or, if `spark` is None, in this process.
 
+    A table has the columns a0, a1, ... and `value`. A row that does not fit has a null argument, and is refused later.
+    """
 
-def read_table(spark: SparkSession, declaration: Declaration, location: Location) -> DataFrame:
-    """A file, folder or glob as the columns a0, a1, ... and `value`, which is null where a row gives none."""
-    files = _files(spark, location)
-    if not are_parquet(files):
-        by_dialect: dict[Dialect, list[str]] = {}
+    model: Model
+    spark: SparkSession | None
+
+    def predicates(self, phase: Phase) -> list[Predicate]:
+        """The tables of one phase."""
+        predicates = []
+        for declaration in self.model.predicates:
+            entries = {role: getattr(declaration, role).entries(phase) for role in ROLES}
+            needed = {"observations": not entries["targets"], "targets": declaration.force_open, "truth": False}
+            tables = {role: self._table(declaration, own) for role, own in entries.items() if own or needed[role]}
+            predicates.append(Predicate(declaration.name, **tables))
+        return predicates
+
+    def read(self, declaration: Declaration, location: Location) -> Table:
+        """A file, folder or glob."""
+        files = find_files(self.model.spark, location)
+        if are_parquet(files):
+            return self._parquet(declaration, files, location)
+        by_kind: dict[tuple[Dialect, bool], list[InputFile]] = {}
         for file in files:
-            by_dialect.setdefault(_dialect(file, declaration.arity), []).append(file.location.pattern)
-        parts = [_delimited(spark, declaration, dialect, paths) for dialect, paths in by_dialect.items()]
-        return reduce(DataFrame.union, parts) if parts else _inline(spark, declaration, [])
-    table = spark.read.parquet(*(root.pattern for root in find_roots(spark, location)))
-    names = sorted(table.columns, key=lambda name: name.lower() == "value")
-    has_value = len(names) == declaration.arity + 1
-    if not has_value and (len(names) != declaration.arity or names[-1].lower() == "value"):
-        raise InputError(
-            f"{location} has the columns {table.columns}, but the arity of {declaration.name} is {declaration.arity}; "
-            "give one column for each argument, and optionally `value`."
-        )
-    texts = [f"string({backticked(name)})" for name in names]
-    return _typed(table, declaration, texts[: declaration.arity], f"nvl({texts[-1]}, 'NaN')" if has_value else "NULL")
+            by_kind.setdefault((_dialect(file, declaration.arity), file.compression in SPARK_UNPACKS), []).append(file)
+        parts = [self._text(declaration, dialect, own) for (dialect, _), own in by_kind.items()]
+        return reduce(_union, parts) if parts else self._inline(declaration, [])
+
+    def _table(self, declaration: Declaration, entries: Sequence[str | list[str]]) -> Table:
+        parts = [self.read(declaration, self.model.locate(path)) for path in entries if isinstance(path, str)]
+        rows = [row for row in entries if isinstance(row, list)]
+        return reduce(_union, [*parts, self._inline(declaration, rows)] if rows or not parts else parts)
+
+    def _inline(self, declaration: Declaration, rows: list[list[str]]) -> Table:
+        name, arity = declaration.name, declaration.arity
+        if misfit := [row for row in rows if len(row) - arity not in (0, 1)]:
+            raise InputError(f"The row {misfit[0]} does not fit {name}, whose arity is {arity}; mend or remove it.")
+        return from_arrow(self.spark, _typed(declaration, rows))
+
+    def _text(self, declaration: Declaration, dialect: Dialect, files: list[InputFile]) -> Table:
+        parse = partial(_parsed, declaration, dialect)
+        if self.spark is None or files[0].compression not in SPARK_UNPACKS:
+            return from_arrow(self.spark, parse(line for file in files for line in _lines(file)))
+
+        def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+            return (parse(line.decode(errors="replace") for line in batch[0].to_pylist()) for batch in batches)
+
+        lines = self.spark.read.text([file.location.pattern for file in files]).selectExpr("binary(value) AS line")
+        return SparkTable(lines).map(decode, parse([]).schema)
+
+    def _parquet(self, declaration: Declaration, files: list[InputFile], location: Location) -> Table:
+        if self.spark is None:
+            parts = (pq.ParquetFile(pa.BufferReader(file.location.read_bytes())).read() for file in files)
+            table: Table = LocalTable(pa.concat_tables(parts, promote_options="permissive"))
+        else:
+            table = SparkTable(self.spark.read.parquet(*(file.location.pattern for file in files)))
+        names, arity = sorted(table.schema.names, key=lambda name: name.lower() == "value"), declaration.arity
+        if len(names) != arity + 1 and (len(names) != arity or names[-1].lower() == "value"):
+            raise InputError(
+                f"{location} has the columns {table.schema.names}, but the arity of {declaration.name} is {arity}; "
+                "give one column for each argument, and optionally `value`."
+            )
+
+        def convert(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+            for batch in batches:
+                texts = [batch[name].cast(pa.string()) for name in names]
+                texts[arity:] = [values.fill_null("NaN") for values in texts[arity:]]
+                yield _typed(declaration, list(zip(*(column.to_pylist() for column in texts), strict=True)))
+
+        return table.map(convert, _typed(declaration, []).schema)
 
 
-def _files(spark: SparkSession, location: Location) -> list[InputFile]:
-    return [file for root in find_roots(spark, location) for file in list_files(spark, root)]
+def _union(first: Table, second: Table) -> Table:
+    return first.union(second)
 
 
-def _table(spark: SparkSession, model: Model, declaration: Declaration, entries: Entries) -> DataFrame:
-    parts = [read_table(spark, declaration, model.locate(path, spark)) for path in entries if isinstance(path, str)]
-    rows = [row for row in entries if isinstance(row, list)]
-    return reduce(DataFrame.union, parts + ([_inline(spark, declaration, rows)] if rows or not parts else []))
+def _typed(declaration: Declaration, rows: Sequence[Row]) -> pa.Table:
+    columns = {}
+    for place, kind in enumerate(declaration.types):
+        texts = [row[place] for row in rows]
+        if kind in INTEGER_TYPES:
+            columns[f"a{place}"] = pa.array(map(_canonical, texts), pa.string()).cast(pa.int64())
+        else:
+            columns[f"a{place}"] = pa.array(texts, pa.string())
+    values = [row[-1] if len(row) > declaration.arity else None for row in rows]
+    return pa.table({**columns, "value": pa.array(values, pa.string())})
 
 
-def _inline(spark: SparkSession, declaration: Declaration, rows: list[list[str]]) -> DataFrame:
-    arity = declaration.arity
-    for row in (row for row in rows if len(row) - arity not in (0, 1)):
-        raise InputError(f"The row {row} does not fit {declaration.name}, whose arity is {arity}; mend or remove it.")
-    fields = [f"get(fields, {place})" for place in range(arity + 1)]
-    return _typed(text_rows(spark, rows), declaration, fields[:-1], fields[-1])
+def _parsed(declaration: Declaration, dialect: Dialect, lines: Iterable[str]) -> pa.Table:
+    return _typed(declaration, [row for line in lines if (row := _fields(line, dialect, declaration.arity))])
 
 
-def _typed(table: DataFrame, declaration: Declaration, arguments: Sequence[str], value: str) -> DataFrame:
-    kinds = ["BIGINT" if kind in INTEGER_TYPES else "STRING" for kind in declaration.types]
-    columns = [f"try_cast({text} AS {kinds[place]}) AS a{place}" for place, text in enumerate(arguments)]
-    return table.selectExpr(*columns, f"string({value}) AS value")
-
-
-def _delimited(spark: SparkSession, declaration: Declaration, dialect: Dialect, paths: list[str]) -> DataFrame:
-    """A row with a field too many, or with bytes that are not UTF-8, loses an argument, for which it is refused."""
-    fields = [f"c{place}" for place in range(declaration.arity + 2)]
-    table = spark.read.csv(
-        paths,
-        schema=", ".join(f"{field} string" for field in fields),
-        sep=dialect.separator,
-        quote='"' if dialect.quoted else "",
-        escape='"',
-        ignoreLeadingWhiteSpace=True,
-        ignoreTrailingWhiteSpace=True,
-    ).where(f"coalesce({', '.join(fields)}) IS NOT NULL")
-    *arguments, value, extra = fields
-    arguments = [f"IF({extra} IS NULL AND instr({field}, '{NOT_UTF8}') = 0, {field}, NULL)" for field in arguments]
-    return _typed(table, declaration, arguments, value)
+def _fields(line: str, dialect: Dialect, arity: int) -> Row:
+    """None for each argument of a line that does not fit, and nothing for a blank one."""
+    try:
+        fields = dialect.split(line.rstrip("\r\n"))
+    except Malformed:
+        return [None] * arity
+    while fields and not fields[-1]:
+        fields.pop()
+    fits = len(fields) - arity in (0, 1) and all(fields) and NOT_UTF8 not in line
+    return fields if fits or not fields else [None] * arity
 
 
 def _lines(file: InputFile) -> Iterator[str]:
@@ -113,46 +154,47 @@ def _lines(file: InputFile) -> Iterator[str]:
 
 
 def _dialect(file: InputFile, arity: int) -> Dialect:
-    """Tabs, as in reference PSL, unless the first lines have none and another separator fits them all."""
-    lines = [line[:10_000] for line in islice(_lines(file), SAMPLED_LINES) if line.strip()]
+    """In a list of single names, a space or a comma separates only if it is always followed by a value."""
+    lines = [line[:10_000].strip() for line in islice(_lines(file), SAMPLED_LINES) if line.strip()]
     if any("\0" in line for line in lines):
         raise InputError(f"{file} is not UTF-8 text; save it as such, with tabs between the fields.")
     if not lines:
         log.warning("%s has no rows.", file)
-    # The reference takes a quote as part of a constant, so it stays one unless every line starts with it.
-    tabs = Dialect("\t", quoted=all(re.match(r'"[^\t]*"(\t|$)', line) for line in lines))
-    if any("\t" in line for line in lines):
-        return tabs
-    for dialect in (Dialect(separator, quoted=True) for separator in ",; "):
-        rows = [row for line in lines if (row := dialect.fields(line))]
-        # In a list of single names, a space or a comma may be part of a name: `Room 1`.
-        number = r"[01]?\.\d+" if dialect.separator == " " else r"[01]|[01]?\.\d+"
-        has_values = {bool(re.fullmatch(number, row[1])) for row in rows if len(row) > 1} == {True}
-        if (arity > 1 or has_values) and all(len(row) - arity in (0, 1) for row in rows):
-            return dialect
-    return Dialect(",", quoted=True) if file.extension == "csv" else tabs
+        return Dialect("\t", None)
+    if arity == 1 and not any("\t" in line for line in lines):
+        # A bare 0 or 1 after a space is more likely part of a name: `Room 1`.
+        for separator, value in {",": r"[01]|[01]?\.\d+", ";": r"[01]|[01]?\.\d+", " ": r"[01]?\.\d+"}.items():
+            rests = [line.partition(separator)[2].strip() for line in lines if separator in line]
+            if rests and all(re.fullmatch(value, rest) for rest in rests):
+                return Dialect(separator, True)
+    if all(re.match(r'"[^\t]*"(\t|$)', line) for line in lines) and (arity == 1 or "\t" in lines[0]):
+        return Dialect("\t", True)
+    dialect = sniff_dialect(file, arity)
+    # The sniffer expects rows of one width, whereas here some may lack their value.
+    return dialect if arity == 1 or dialect.separator in "".join(lines) else Dialect(" ", True)
 
 
 @contextmanager
-def naming_lines(spark: SparkSession, model: Model, phase: Phase) -> Iterator[None]:
+def naming_lines(model: Model, phase: Phase) -> Iterator[None]:
     """Add to a fault in the data the first line of each text file that holds its atom."""
     try:
         yield
     except AtomError as error:
         declaration = next(given for given in model.predicates if given.name == error.predicate)
-        entries = [entry for part in PARTS for entry in getattr(declaration, part).entries(phase)]
-        folders = [_files(spark, model.locate(path, spark)) for path in entries if isinstance(path, str)]
-        files = [file for files in folders if not are_parquet(files) for file in files]
+        files = [file for file in files_of(model, declaration, phase) if not are_parquet([file])]
         places = [place for file in files for place in islice(_places(file, declaration, error.arguments), 1)]
         raise InputError(f"{error} See {' and '.join(places[:3])}." if places else str(error)) from None
 
 
 def _places(file: InputFile, declaration: Declaration, arguments: list[str | None]) -> Iterator[str]:
-    dialect = _dialect(file, declaration.arity)
-    patterns = [r"[-+]?\d{1,18}" if kind in INTEGER_TYPES else f"[^{NOT_UTF8}]+" for kind in declaration.types]
+    dialect, integers = _dialect(file, declaration.arity), [kind in INTEGER_TYPES for kind in declaration.types]
     for number, line in enumerate(_lines(file), start=1):
-        fields = dialect.fields(line[:10_000])
-        fits = len(fields) - declaration.arity in (0, 1) and all(map(re.fullmatch, patterns, fields))
-        if fields and (not fits if None in arguments else fields[: declaration.arity] == arguments):
+        fields = zip(_fields(line, dialect, declaration.arity), integers, strict=False)
+        if [_canonical(text) if integer else text for text, integer in fields] == arguments:
             hint = ", which is not UTF-8" if NOT_UTF8 in line else ""
             yield f"{file}, line {number} ({line.rstrip()[:80]!r}{hint})"
+
+
+def _canonical(text: str | None) -> str | None:
+    """An integer without a plus sign or leading zeros; None for any other text."""
+    return str(int(text)) if text and INTEGER.fullmatch(text) else None

@@ -1,4 +1,4 @@
-"""Reference PSL's JSON model format."""
+"""Reads a model in reference PSL's formats: JSON, or the .psl and .data files of PSL 2.3."""
 
 import json
 import re
@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from kglib.errors import InputError, LimitError, RuleError, did_you_mean
 from kglib.io.locations import Location, PathLike, locate
+from kglib.psl.data_file import beside, data_document, full_path, model_files
 from kglib.psl.parser import parse_rules
 from kglib.psl.rules import Rule, check_rules
 
@@ -22,15 +23,14 @@ COMMENT = r"(?://|#)[^\n]*+|/\*(?>[\s\S]*?\*/)"
 EXTENSIONS = re.compile(rf"({STRING})|'((?:\\.|[^'\\\n])*)'|{COMMENT}|,(?=(?:\s|{COMMENT})*+[\]}}])")
 INTEGER_TYPES = ("UniqueIntID", "Integer", "Long")
 HONOURED_OPTIONS = ("runtime.db.intids", "runtime.learn", "runtime.inference", "pam.throw")
-# These steer the reference's database, log, solvers and learners; none of them changes what a model means.
-TUNING_OPTIONS = re.compile(
-    r"(admmreasoner|reasoner|sgd|dcd|duallcqp|parallel|random|gradientdescent|votedperceptron|wla|search|eval"
-    r"|grounding|atomstore|inference\.(normalize|initialvalue)|runtime\.output"
-    r"|\w+evaluator|runtime\.(db|log|validation|learn|inference\.(method|output|commit)))(\..+)?"
-)
+# When true, these change what a model means. The reference's other options only tune its database, log, solvers and
+# learners, and it ignores those that it does not know.
+MEANING_OPTIONS = ("inference.relax", "inference.skip", "runtime.inference.clearrules")
 
 
 class Strict(BaseModel):
+    """A part of a model file, in which an unknown key is an error."""
+
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
@@ -39,12 +39,15 @@ Entries = list[str | list[str]]
 
 
 class Partition(Strict):
+    """The data of one role: for all phases, and for each."""
+
     all: Entries = []
     learn: Entries = []
     validation: Entries = []
     infer: Entries = []
 
     def entries(self, phase: Phase) -> Entries:
+        """Those that a phase reads."""
         return self.all + getattr(self, phase)
 
 
@@ -52,6 +55,8 @@ Data = Annotated[Partition, BeforeValidator(lambda data: {"all": data} if isinst
 
 
 class Declaration(Strict):
+    """A predicate."""
+
     name: str = ""
     arity: int = 0
     types: list[Literal["UniqueStringID", "UniqueIntID", "String", "Integer", "Long", "Double"]] = []
@@ -66,11 +71,15 @@ class Declaration(Strict):
 
 
 class PhaseSection(Strict):
+    """The rules, as a path or a list, and the options of one phase."""
+
     rules: str | list[str] = []
     options: dict[str, Any] = {}
 
 
 class Document(PhaseSection):
+    """A whole model file."""
+
     predicates: dict[str, Declaration]
     learn: PhaseSection = PhaseSection()
     validation: PhaseSection = PhaseSection()
@@ -79,7 +88,11 @@ class Document(PhaseSection):
 
 @dataclass(frozen=True)
 class Model:
+    """A checked model, whose data has not been read."""
+
     file: Location
+    spark: "SparkSession | None"
+    """Needed to reach files that are not on this machine."""
     rules: list[Rule]
     """Those of both phases."""
     phase_rules: dict[Phase, list[Rule]]
@@ -90,21 +103,39 @@ class Model:
     ignored: list[str]
     """What kglib does not honour, but can do without."""
 
-    def locate(self, path: str, spark: "SparkSession") -> Location:
-        return _beside(self.file, path, spark)
+    def locate(self, path: str) -> Location:
+        """A path that the model names."""
+        return locate(beside(self.file, path), self.spark)
 
 
-def read_model(path: PathLike | Location, spark: "SparkSession | None" = None) -> Model:
-    """Read and check a model and its rules, but not yet its data. Local files need no session."""
+def read_model(
+    path: PathLike | Location,
+    spark: "SparkSession | None" = None,
+    data: PathLike | None = None,
+    learn: PathLike | None = None,
+) -> Model:
+    """Read and check a model and its rules, but not yet its data. Local files need no session.
+
+    `path` is a JSON model, or a .psl or .data file, whose partner lies beside it unless `data` names the .data file.
+    `learn` is a .data file from which the weights are learned first.
+    """
     file = locate(path, spark)
+    if file.name.lower().endswith((".psl", ".data")):
+        rules_file, file = model_files(file, locate(data, spark) if data else None, spark)
+        files = {"infer": file, "learn": locate(learn, spark)} if learn else {"infer": file}
+        texts = {phase: (own, _text(own)) for phase, own in files.items()}
+        document = _validated({**data_document(texts), "rules": full_path(rules_file)}, file)
+    elif data or learn:
+        raise RuleError(f"{file} is a JSON model, which names its own data; .data files go with a .psl file.")
+    else:
+        document = _validated(_json(file), file)
 
     def rules(given: str | list[str], kind: str) -> list[Rule]:
         if isinstance(given, str):
-            source = _beside(file, given, spark)
+            source = locate(beside(file, given), spark)
             return parse_rules(_text(source), str(source))
         return [rule for n, text in enumerate(given, 1) for rule in parse_rules(text, f"{kind} {n} of {file.name}")]
 
-    document = _document(file)
     ignored = _ignored(document, file)
     integers = _flag(document.options, "runtime.db.intids", False)
     predicates = [_completed(key, given, integers, file) for key, given in document.predicates.items()]
@@ -123,13 +154,7 @@ def read_model(path: PathLike | Location, spark: "SparkSession | None" = None) -
     further = {phase: rules(section.rules, f"{phase} rule") for phase, section in phases.items() if runs[phase]}
     common = rules(document.rules, "rule")
     check_rules(chain(common, *further.values()), {given.name.upper(): given.arity for given in predicates})
-    return Model(file, common, further, predicates, not _flag(document.options, "pam.throw", True), ignored)
-
-
-def _beside(model: Location, path: str, spark: "SparkSession | None") -> Location:
-    """A relative path starts from the model's folder."""
-    folder = "" if re.match(r"/|[A-Za-z][\w+.-]*:/", path) else re.sub(r"[^/]*$", "", str(model))
-    return locate(folder + path, spark)
+    return Model(file, spark, common, further, predicates, not _flag(document.options, "pam.throw", True), ignored)
 
 
 def _text(file: Location) -> str:
@@ -148,7 +173,7 @@ def _standard(match: re.Match[str]) -> str:
     return match[1] or re.sub(r"[^\n]", " ", match[0])
 
 
-def _document(file: Location) -> Document:
+def _json(file: Location) -> Any:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(members := dict(pairs)) < len(pairs):
             keys = [key for key, _ in pairs]
@@ -158,11 +183,16 @@ def _document(file: Location) -> Document:
     try:
         # Numbers stay text, as they may be constants.
         text = EXTENSIONS.sub(_standard, _text(file))
-        return Document.model_validate(json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=unique))
+        return json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=unique)
     except json.JSONDecodeError as error:
         raise RuleError(f"{file}, line {error.lineno}, column {error.colno}: not JSON ({error.msg}).") from None
     except RecursionError:
         raise LimitError(f"{file} is nested too deeply to be a model.") from None
+
+
+def _validated(content: Any, file: Location) -> Document:
+    try:
+        return Document.model_validate(content)
     except ValidationError as error:
         first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
         place = " > ".join(map(str, first["loc"])) or "the top level"
@@ -182,20 +212,24 @@ def _flag(options: dict[str, Any], name: str, default: bool) -> bool:
 def _ignored(document: Document, file: Location) -> list[str]:
     """The parts that kglib passes over. An option that could change the result is refused."""
     sections: list[PhaseSection | Declaration] = [document.learn, document.validation, document.infer]
-    names = [name for name in document.options if name not in HONOURED_OPTIONS]
-    names += [name for section in [*sections, *document.predicates.values()] for name in section.options]
-    for name in (name for name in names if not TUNING_OPTIONS.fullmatch(name) or name in HONOURED_OPTIONS):
-        raise RuleError(
-            f"{file} sets the option {name}, which kglib does not honour there and which may change the result; "
-            f"remove it.{did_you_mean(name, set(HONOURED_OPTIONS) - {name})}"
-        )
-    ignored = [f"the option {name}" for name in dict.fromkeys(names)]
-    ignored += ["the validation rules"] * bool(document.validation.rules)
+    options = [{name: value for name, value in document.options.items() if name not in HONOURED_OPTIONS}]
+    options += [section.options for section in [*sections, *document.predicates.values()]]
+    ignored = []
+    for own, name in ((given, name) for given in options for name in given):
+        if name in HONOURED_OPTIONS or (name in MEANING_OPTIONS and _flag(own, name, False)):
+            raise RuleError(
+                f"{file} sets the option {name}, which kglib does not honour there and which may change the result; "
+                "remove it."
+            )
+        ignored.append(f"the option {name}")
+    if document.validation.rules:
+        ignored.append("the validation rules")
     for key, given in document.predicates.items():
-        ignored += [f"the evaluations of {key}"] * bool(given.evaluations)
-        parts = (given.observations, given.targets, given.truth)
-        ignored += [f"the validation data of {key}"] * any(part.validation for part in parts)
-    return ignored
+        if given.evaluations:
+            ignored.append(f"the evaluations of {key}")
+        if any(part.validation for part in (given.observations, given.targets, given.truth)):
+            ignored.append(f"the validation data of {key}")
+    return list(dict.fromkeys(ignored))
 
 
 def _completed(key: str, given: Declaration, integers: bool, file: Location) -> Declaration:

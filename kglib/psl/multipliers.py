@@ -1,6 +1,6 @@
-"""Solves connected components: stretches of sweeps over the ground rules that matter, between checks of them all.
+"""Solves connected components: runs of sweeps over the ground rules that matter, between checks of them all.
 
-Any forces give a lower bound on the optimum, so the stopping rule is a proof.
+Any duals give a lower bound on the optimum, so the stopping rule is a proof.
 """
 
 from typing import NamedTuple
@@ -10,7 +10,7 @@ import numpy as np
 from kglib.arrays import Floats, Ints
 from kglib.jit import inner_kernel, kernel
 from kglib.psl.ground_rules import GroundRules, Penalties, breach_of, distance_of, take
-from kglib.psl.sweeps import BLOCK, Ranges, Springs, recentre, shuffle, sweep
+from kglib.psl.sweeps import BLOCK, DualRanges, Proximal, recentre, shuffle, sweep
 
 CONVERGED, UNFINISHED, CONTRADICTORY = 0, 1, 2
 NEGLIGIBLE = 1e-4  # of the largest weight: an objective near 0 needs no relative accuracy
@@ -21,125 +21,133 @@ SETTLING_SWEEPS = 3000
 
 
 class Limits(NamedTuple):
+    """When to stop."""
+
     tolerance: float
     feasibility: float
     max_sweeps: int
 
 
 class Problem(NamedTuple):
+    """What is solved."""
+
     rows: GroundRules
     penalties: Penalties
-    ranges: Ranges
+    ranges: DualRanges
 
 
 class State(NamedTuple):
+    """The solver's variables for one component."""
+
     values: Floats  # (atoms)
-    forces: Floats  # (rows)
-    loads: Floats  # (atoms): the sum of the forces on each atom
-    hard_loads: Floats  # (atoms)
-    radii: Floats  # (atoms): how far each atom is expected to move in the next stretch
-    live: Ints  # int64 (rows): starts with the rows whose force may change within the radii
+    duals: Floats  # (rows)
+    gradient: Floats  # (atoms): of the Lagrangian: the duals times the coefficients, summed for each atom
+    hard_gradient: Floats  # (atoms): the same for the hard rules alone
+    radii: Floats  # (atoms): how far each atom is expected to move in the next run of sweeps
+    active: Ints  # int64 (rows): starts with the rows whose dual may change within the radii
 
 
 class Measures(NamedTuple):
+    """How far a state is from the optimum."""
+
     objective: float
-    atom_gap: float  # the part of the duality gap due to forces that do not cancel
-    rule_gap: float  # the part due to forces that do not fit their distances
-    misfit: float  # what `rule_gap` understates: for a squared hinge, it is of second order in the force's error
+    atom_gap: float  # the part of the duality gap due to a gradient that is not 0
+    rule_gap: float  # the part due to duals that do not fit their distances
+    misfit: float  # what `rule_gap` understates: for a squared hinge, it is of second order in the dual's error
     violation: float
     contradiction: float  # a violation that no values can avoid
-    live: int
+    active: int
 
 
 @inner_kernel
 def _measure(problem: Problem, state: State) -> Measures:
-    """How far from optimal the values and forces are. Also renews the loads and the live rows."""
+    """How far from optimal the values and duals are. Also renews the gradient and the active rows."""
     rows, penalties, ranges = problem
     for atom in range(len(state.values)):
-        state.loads[atom] = state.hard_loads[atom] = 0.0
-    objective = atom_gap = rule_gap = misfit = violation = unavoidable = hard_force = 0.0
-    live = 0
+        state.gradient[atom] = state.hard_gradient[atom] = 0.0
+    objective = atom_gap = rule_gap = misfit = violation = unavoidable = hard_dual = 0.0
+    active = 0
     for row, rule in enumerate(rows.rules):
         first, last = np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
-        distance, margin, force = rows.constants[row], 0.0, state.forces[row]
+        distance, margin, dual = rows.constants[row], 0.0, state.duals[row]
         for term in range(first, last):
             place = np.uint32(rows.atoms[term])  # an unsigned index spares the test for a negative one
             distance += rows.coefficients[term] * state.values[place]
             margin += abs(rows.coefficients[term]) * state.radii[place]
-        if force == ranges.least[rule] == 0 and distance < -margin:
+        if dual == ranges.least[rule] == 0 and distance < -margin:
             continue
-        if abs(distance) <= margin or force != (ranges.most[rule] if distance > 0 else ranges.least[rule]):
-            state.live[live] = row
-            live += 1
+        if abs(distance) <= margin or dual != (ranges.most[rule] if distance > 0 else ranges.least[rule]):
+            state.active[active] = row
+            active += 1
         breach, weight = breach_of(penalties, rule, distance), penalties.weights[rule]
         if weight == np.inf:
-            rule_gap, violation = rule_gap + abs(force * distance), max(violation, breach)
-            unavoidable, hard_force = unavoidable + force * rows.constants[row], hard_force + abs(force)
+            rule_gap, violation = rule_gap + abs(dual * distance), max(violation, breach)
+            unavoidable, hard_dual = unavoidable + dual * rows.constants[row], hard_dual + abs(dual)
         else:
-            penalty, conjugate = weight * breach, 0.5 * ranges.slack[rule] * force * force
-            objective, rule_gap = objective + penalty, rule_gap + penalty + conjugate - force * distance
+            penalty, conjugate = weight * breach, 0.5 * ranges.inverse_curvature[rule] * dual * dual
+            objective, rule_gap = objective + penalty, rule_gap + penalty + conjugate - dual * distance
             misfit += abs(penalty - conjugate) if penalties.squared[rule] else 0.0
-        if force != 0:
-            loads = state.hard_loads if weight == np.inf else state.loads
+        if dual != 0:
+            gradient = state.hard_gradient if weight == np.inf else state.gradient
             for term in range(first, last):
-                loads[np.uint32(rows.atoms[term])] += force * rows.coefficients[term]
+                gradient[np.uint32(rows.atoms[term])] += dual * rows.coefficients[term]
     for atom, value in enumerate(state.values):
-        load = state.loads[atom] = state.loads[atom] + state.hard_loads[atom]
-        atom_gap += load * (value if load > 0 else value - 1)
-        unavoidable += min(state.hard_loads[atom], 0.0)
-    # Farkas: if the hard rules' distances, mixed by their forces, are positive all over the box, some rule must break.
-    return Measures(objective, atom_gap, rule_gap, misfit, violation, unavoidable / max(hard_force, 1e-300), live)
+        slope = state.gradient[atom] = state.gradient[atom] + state.hard_gradient[atom]
+        atom_gap += slope * (value if slope > 0 else value - 1)
+        unavoidable += min(state.hard_gradient[atom], 0.0)
+    # Farkas: if the hard rules' distances, mixed by their duals, are positive all over the box, some rule must break.
+    return Measures(objective, atom_gap, rule_gap, misfit, violation, unavoidable / max(hard_dual, 1e-300), active)
 
 
 @inner_kernel
-def _firmness(problem: Problem, firmness: Floats) -> float:
-    """Write how firmly the weighted rules hold each atom; returns the largest weight."""
+def _atom_scales(problem: Problem, scales: Floats) -> float:
+    """Write each atom's scale, the norm of its weighted coefficients; returns the largest weight."""
     rows, largest, mean = problem.rows, 0.0, 0.0
     for row, rule in enumerate(rows.rules):
         weight = problem.penalties.weights[rule]
         if weight < np.inf:
             largest = max(largest, weight)
             for term in range(rows.starts[row], rows.starts[row + 1]):
-                firmness[rows.atoms[term]] += (weight * rows.coefficients[term]) ** 2
-    for atom in range(len(firmness)):
-        mean += np.sqrt(firmness[atom]) / len(firmness)
-    for atom in range(len(firmness)):
-        firmness[atom] = max(np.sqrt(firmness[atom]), 0.1 * mean) if mean > 0 else 1.0
+                scales[rows.atoms[term]] += (weight * rows.coefficients[term]) ** 2
+    for atom in range(len(scales)):
+        mean += np.sqrt(scales[atom]) / len(scales)
+    for atom in range(len(scales)):
+        scales[atom] = max(np.sqrt(scales[atom]), 0.1 * mean) if mean > 0 else 1.0
     return largest if largest > 0 else 1.0
 
 
 @kernel
-def _stretch(problem: Problem, state: State, springs: Springs, live: int, done: int, sweeps: int) -> None:
-    """Sweep a shuffled copy of the live rows."""
-    chosen = state.live[:live]
+def _run_sweeps(problem: Problem, state: State, proximal: Proximal, active: int, done: int, sweeps: int) -> None:
+    """Sweep a shuffled copy of the active rows."""
+    chosen = state.active[:active]
     shuffle(chosen, done)
-    rows, forces = take(problem.rows, chosen), np.empty(live)
-    blocks = np.arange((live + BLOCK - 1) // BLOCK)
+    rows, duals = take(problem.rows, chosen), np.empty(active)
+    blocks = np.arange((active + BLOCK - 1) // BLOCK)
     for place, row in enumerate(chosen):
-        forces[place] = state.forces[row]
+        duals[place] = state.duals[row]
     # With more and more sweeps to a move of the centres it becomes the proximal point method, which always converges.
     for number in range(done, done + sweeps):
         shuffle(blocks, number)
-        sweep(rows, forces, problem.ranges, springs, blocks)
+        sweep(rows, duals, problem.ranges, proximal, blocks)
         if number % (1 + done // SETTLING_SWEEPS) == 0:
-            recentre(springs)
+            recentre(proximal)
     for place, row in enumerate(chosen):
-        state.forces[row] = forces[place]
+        state.duals[row] = duals[place]
 
 
 @kernel
-def _solve_component(problem: Problem, values: Floats, forces: Floats, limits: Limits) -> tuple[int, int, float]:
+def _solve_component(problem: Problem, values: Floats, duals: Floats, limits: Limits) -> tuple[int, int, float]:
     """Returns the outcome, the sweeps and the duality gap."""
-    count, size = len(values), len(forces)
-    firmness, radii = np.zeros(count), np.zeros(count)
-    state = State(values, forces, np.zeros(count), np.zeros(count), radii, np.empty(size, np.int64))
-    springs = Springs(np.zeros(count), np.zeros(count), np.zeros(count))
-    floor, stiffness, done = NEGLIGIBLE * _firmness(problem, firmness), 1.0, 0
+    count, size = len(values), len(duals)
+    scales, radii = np.zeros(count), np.zeros(count)
+    state = State(values, duals, np.zeros(count), np.zeros(count), radii, np.empty(size, np.int64))
+    proximal = Proximal(np.zeros(count), np.zeros(count), np.zeros(count))
+    floor, rho, done = NEGLIGIBLE * _atom_scales(problem, scales), 1.0, 0
     while True:
         for atom in range(count):
-            moved = abs(springs.centres[atom] - values[atom]) if done else 0.0
+            moved = abs(proximal.centres[atom] - values[atom]) if done else 0.0
             radii[atom] = min(max(moved, 0.5 * radii[atom]), MAX_RADIUS) if size >= SCREENED_ROWS else 1.0
-            values[atom] = springs.centres[atom] = springs.centres[atom] if done else values[atom]
+            values[atom] = proximal.centres[atom] = proximal.centres[atom] if done else values[atom]
         now = _measure(problem, state)
         allowed, gap = limits.tolerance * (now.objective + floor), now.atom_gap + now.rule_gap
         shortfall = max(gap / allowed, now.violation / limits.feasibility)
@@ -150,32 +158,32 @@ def _solve_component(problem: Problem, values: Floats, forces: Floats, limits: L
         if done >= limits.max_sweeps:
             return UNFINISHED, done, gap
         if done:
-            # Stiff springs let the forces fit their rules; soft ones let the atoms travel until the forces cancel.
+            # A large rho lets the duals fit their rules; a small one lets the atoms move until the gradient is 0.
             lag = max(now.rule_gap + now.misfit, allowed * now.violation / limits.feasibility)
             lag /= max(now.atom_gap, 1e-300)
-            stiffness = min(max(stiffness * min(max(lag**0.25, 0.5), 2.0), 1e-9), 1e9)
+            rho = min(max(rho * min(max(lag**0.25, 0.5), 2.0), 1e-9), 1e9)
         for atom in range(count):
-            springs.give[atom] = 1 / (stiffness * firmness[atom])
-            springs.positions[atom] = values[atom] - state.loads[atom] * springs.give[atom]
+            proximal.step_sizes[atom] = 1 / (rho * scales[atom])
+            proximal.positions[atom] = values[atom] - state.gradient[atom] * proximal.step_sizes[atom]
         sweeps = min(max(min(2 + done // 2, 10), done // 10), limits.max_sweeps - done)
-        _stretch(problem, state, springs, now.live, done, sweeps)
+        _run_sweeps(problem, state, proximal, now.active, done, sweeps)
         done += sweeps
 
 
 @inner_kernel
-def slopes(problem: Problem, values: Floats, forces: Floats) -> None:
-    """Write the forces that the values imply: none for a hard rule, or at the bend of a linear one."""
+def implied_duals(problem: Problem, values: Floats, duals: Floats) -> None:
+    """Write the duals that the values imply: none for a hard rule, or at the bend of a linear one."""
     rows, penalties, ranges = problem
     for row, rule in enumerate(rows.rules):
         distance = distance_of(rows, row, values)
         is_free = penalties.weights[rule] == np.inf or (abs(distance) < 1e-4 and not penalties.squared[rule])
-        slope = 0.0 if is_free else distance / max(ranges.slack[rule], 1e-300)
-        forces[row] = min(max(slope, ranges.least[rule]), ranges.most[rule])
+        slope = 0.0 if is_free else distance / max(ranges.inverse_curvature[rule], 1e-300)
+        duals[row] = min(max(slope, ranges.least[rule]), ranges.most[rule])
 
 
 @kernel
 def solve_components(
-    problem: Problem, values: Floats, forces: Floats, atom_starts: Ints, row_starts: Ints, limits: Limits
+    problem: Problem, values: Floats, duals: Floats, atom_starts: Ints, row_starts: Ints, limits: Limits
 ) -> tuple[Ints, int, float]:
     """Solve in place; returns each component's outcome, the most sweeps that one took, and the summed gap.
 
@@ -193,7 +201,7 @@ def solve_components(
         )
         own_values = values[atom_starts[number] : atom_starts[number + 1]]
         outcomes[number], sweeps, gap = _solve_component(
-            Problem(own, problem.penalties, problem.ranges), own_values, forces[first:last], limits
+            Problem(own, problem.penalties, problem.ranges), own_values, duals[first:last], limits
         )
         most_sweeps, total_gap = max(most_sweeps, sweeps), total_gap + gap
     return outcomes, most_sweeps, total_gap

@@ -1,78 +1,106 @@
-"""The work inside Spark tasks that sends each connected component of ground rules to a task of its own size.
+"""Sends each connected component of ground rules to one task, or cuts it into blocks if it is too large for one.
 
-Each chunk finds its own components; one task joins those up, from the atoms alone, and deals out task numbers.
+Each chunk finds its own components. One task joins those up, from the targets alone, and deals out task numbers.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
-from kglib.arrays import Ints, run_starts, starts_of
-from kglib.psl import chunks
+from kglib.arrays import Ints, run_slices, run_starts, starts_of
+from kglib.psl.atoms import Values
+from kglib.psl.chunks import Chunk
 from kglib.psl.ground_rules import components
+from kglib.psl.parts import Parts
 
-OUTLINE = "chunk long, ids binary, labels binary, loads binary"
-PLAN = "chunk long, tasks binary, first int, last int"
-ROUTED = f"task int, {chunks.SCHEMA}"
-
-
-def outline(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Each chunk's atoms, with their components in the chunk and the number of ground rules that start with them."""
-    for batch in batches:
-        for position in range(len(batch)):
-            rows, ids, _ = chunks.chunk_at(batch, position)
-            rows = rows.typed()
-            loads = np.bincount(rows.atoms[rows.starts[:-1]], rows.rules != chunks.START, len(ids)).astype(np.int32)
-            arrays = {"ids": ids, "labels": components(rows.starts, rows.atoms, len(ids)), "loads": loads}
-            columns = {name: chunks.binary(array) for name, array in arrays.items()}
-            yield pa.RecordBatch.from_pydict({"chunk": batch["chunk"][position : position + 1], **columns})
+CHUNKS_PER_ROUTER = 40
 
 
-def deal(labels: Ints, loads: Ints, capacity: int, fill: int) -> Ints:
-    """Each atom's task. Components share tasks 0, 1, ... up to about `fill` ground rules, and those over `capacity` are
-    cut into the blocks -1, -2, ...; a ground rule goes where its first atom does.
+class Outline(NamedTuple):
+    """What placement needs to know of a chunk. The arrays are over its targets."""
+
+    name: int  # the chunk's first key
+    ids: Ints
+    components: Ints  # within the chunk
+    sizes: Ints  # the ground rules that start with the target
+
+
+class Route(NamedTuple):
+    """The task of each target of a chunk."""
+
+    name: int
+    tasks: Ints
+
+
+def place(chunks: Parts, starts: Parts, capacity: int, fill: int) -> tuple[Parts, Parts | None]:
+    """The chunks and start values of whole components, and those of split ones, shuffled to their tasks."""
+    outlines = chunks.map(_outline).union(starts).map(lambda item: (0, item))
+    planned = outlines.shuffle(1).map_tasks(partial(_plan, capacity=capacity, fill=fill)).keep()
+    routes = planned.of_type(Route)
+    ranges = routes.map(lambda route: (int(route.tasks.min()), int(route.tasks.max()))).collect()
+    paired = chunks.map(lambda chunk: (int(chunk.keys[0]), chunk)).union(routes.map(lambda own: (own.name, own)))
+    routed = paired.shuffle(1 + len(ranges) // CHUNKS_PER_ROUTER).map_tasks(_route)
+    routed = routed.union(planned.flat_map(lambda item: [] if isinstance(item, Route) else [item])).keep()
+    whole = routed.flat_map(lambda item: [item] if item[0] >= 0 else []).shuffle(max(np.max(ranges) + 1, 1))
+    if np.min(ranges) >= 0:
+        return whole, None
+    blocks = routed.flat_map(lambda item: [(-1 - item[0], item[1])] if item[0] < 0 else [])
+    return whole, blocks.shuffle(-np.min(ranges)).keep()
+
+
+def deal(component: Ints, sizes: Ints, capacity: int, fill: int) -> Ints:
+    """Each target's task, given its component and its ground rules; a ground rule goes where its first target does.
+
+    Components share the tasks 0, 1, ... up to about `fill` ground rules. Those over `capacity` are cut into the blocks
+    -1, -2, ...
     """
-    sizes = np.bincount(labels, loads).astype(np.int64)
-    large, alone = sizes > capacity, (sizes > fill // 2) & (sizes <= capacity)
-    packed = starts_of(sizes * ~(large | alone))[:-1] // max(fill // 2, 1)
-    tasks = np.where(alone, np.cumsum(alone) + packed.max(initial=0), packed)[labels]
-    split = np.flatnonzero(large[labels])
-    split = split[np.argsort(labels[split], kind="stable")]
-    before = starts_of(loads[split])
+    totals = np.bincount(component, sizes).astype(np.int64)
+    large, alone = totals > capacity, (totals > fill // 2) & (totals <= capacity)
+    packed = starts_of(totals * ~(large | alone))[:-1] // max(fill // 2, 1)
+    tasks = np.where(alone, np.cumsum(alone) + packed.max(initial=0), packed)[component]
+    split = np.flatnonzero(large[component])
+    split = split[np.argsort(component[split], kind="stable")]
+    before = starts_of(sizes[split])
     blocks = -(-before[-1] // capacity)
     tasks[split] = -1 - np.minimum(before[:-1] * blocks // max(before[-1], 1), blocks - 1)
     return tasks.astype(np.int32)
 
 
-def plan(batches: Iterable[pa.RecordBatch], capacity: int, fill: int) -> Iterator[pa.RecordBatch]:
-    """The task of each atom of each chunk."""
-    places = [(batch, position) for batch in batches for position in range(len(batch))]
-    own_ids = [chunks.array_at(batch, "ids", position, np.int64) for batch, position in places]
-    own_labels = [chunks.array_at(batch, "labels", position, np.int32) for batch, position in places]
-    ids, atoms = np.unique(np.concatenate(own_ids), return_inverse=True)
-    offsets = starts_of([len(own) for own in own_ids])
-    groups = np.concatenate([offset + own for offset, own in zip(offsets, own_labels, strict=False)])
+def _outline(chunk: Chunk) -> Outline:
+    rows, count = chunk.rows.typed(), len(chunk.ids)
+    sizes = np.bincount(rows.atoms[rows.starts[:-1]], minlength=count).astype(np.int32)
+    return Outline(int(chunk.keys[0]), chunk.ids, components(rows.starts, rows.atoms, count), sizes)
+
+
+def _plan(_: int, items: list[Any], capacity: int, fill: int) -> Iterator[Route | tuple[int, Values]]:
+    """The route of each chunk, and the start values of each task."""
+    outlines = [item for item in items if isinstance(item, Outline)]
+    ids, targets = np.unique(np.concatenate([outline.ids for outline in outlines]), return_inverse=True)
+    offsets = starts_of([len(outline.ids) for outline in outlines])
+    groups = np.concatenate([offsets[at] + outline.components for at, outline in enumerate(outlines)])
     order = np.argsort(groups, kind="stable")
-    labels = components(run_starts(groups[order]), atoms[order].astype(np.int32), len(ids))
-    loads = np.concatenate([chunks.array_at(batch, "loads", position, np.int32) for batch, position in places])
-    tasks = deal(labels, np.bincount(atoms, loads).astype(np.int64), capacity, fill)
-    for (batch, position), own in zip(places, np.split(tasks[atoms], offsets[1:-1]), strict=True):
-        ends = {"first": pa.array([own.min()]), "last": pa.array([own.max()])}
-        yield pa.RecordBatch.from_pydict(
-            {"chunk": batch["chunk"][position : position + 1], "tasks": chunks.binary(own), **ends}
-        )
+    component = components(run_starts(groups[order]), targets[order].astype(np.int32), len(ids))
+    sizes = np.bincount(targets, np.concatenate([outline.sizes for outline in outlines])).astype(np.int64)
+    tasks, start = deal(component, sizes, capacity, fill), np.zeros(len(ids))
+    yield from map(Route, [outline.name for outline in outlines], np.split(tasks[targets], offsets[1:-1]))
+    for values in (item for item in items if isinstance(item, Values)):
+        values.write_into(ids, start)
+    # A target of a split component stands in several blocks, and each of them needs its start value.
+    for task, own in _by_task(np.maximum(tasks, -1)):
+        for receiver in [task] if task >= 0 else range(tasks.min(), 0):
+            if len(started := own[start[own] > 0]):
+                yield receiver, Values(ids[started], start[started])
 
 
-def route(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Cut each chunk into a chunk for each task."""
-    for batch in batches:
-        for position in range(len(batch)):
-            chunk = chunks.chunk_at(batch, position)
-            chunk = chunk._replace(rows=chunk.rows.typed())
-            tasks = chunks.array_at(batch, "tasks", position, np.int32)[chunk.rows.atoms[chunk.rows.starts[:-1]]]
-            order = np.argsort(tasks, kind="stable")
-            for chosen in np.split(order, run_starts(tasks[order])[1:-1]):
-                yield pa.RecordBatch.from_pydict(
-                    {"task": pa.array(tasks[chosen[:1]]), **chunk.subset(chosen).columns()}
-                )
+def _route(_: int, items: list[Any]) -> Iterator[tuple[int, Chunk]]:
+    """Cut a chunk into a chunk for each task."""
+    chunk, route = sorted(items, key=lambda item: isinstance(item, Route))
+    for task, rows in _by_task(route.tasks[chunk.rows.atoms[chunk.rows.starts[:-1]]]):
+        yield task, chunk.subset(rows)
+
+
+def _by_task(tasks: Ints) -> Iterator[tuple[int, Ints]]:
+    order = np.argsort(tasks, kind="stable")
+    return ((task, order[own]) for task, own in run_slices(tasks[order]).items())

@@ -122,10 +122,6 @@ class Form:
         return list(dict.fromkeys(name for summand in self.summands for name in summand.atom.variables))
 
     @property
-    def has_sums(self) -> bool:
-        return any(summand.atom.summed for summand in self.summands)
-
-    @property
     def counted(self) -> set[str]:
         """The variables whose cardinality is taken."""
         return _counted(self.constant).union(*(_counted(summand.coefficient) for summand in self.summands))
@@ -187,7 +183,7 @@ class Rule:
 
 def check_rules(rules: Iterable[Rule], arities: Mapping[str, int], with_targets: Collection[str] = ()) -> None:
     """Refuse unknown predicates, wrong arities and filters on targets. Names are in upper case."""
-    for rule, form in [(own, form) for own in rules for form in own.forms]:
+    for rule, form in ((own, form) for own in rules for form in own.forms):
         for place, atom in enumerate(form.atoms):
             name, count = atom.predicate, len(atom.arguments)
             if name not in arities:

@@ -6,10 +6,10 @@ from pydantic import Field
 
 from kglib.config import Section
 
-MAX_TASK_RULES = 100_000_000  # a column of an Arrow batch holds 2 GB
-
 
 class PslSettings(Section):
+    """Grounding, solving and weight learning."""
+
     missing_targets: Literal["error", "skip", "false"] = "error"
     """When a rule needs an unlisted atom of a predicate that has targets: refuse, skip that ground rule, or read 0."""
 
@@ -17,9 +17,9 @@ class PslSettings(Section):
     """A rule whose joins would yield more rows than this is refused before it is grounded."""
 
     broadcast_atoms: int = Field(default=500_000, ge=0)
-    """A predicate with at most this many atoms is broadcast in joins."""
+    """A predicate with at most this many atoms is sent whole to every task that grounds; a larger one is split."""
 
-    task_rules: int = Field(default=0, ge=0, le=MAX_TASK_RULES)
+    task_rules: int = Field(default=0, ge=0)
     """The ground rules of one task, at about 150 bytes each; a larger component is split. 0 chooses by itself."""
 
     tolerance: float = Field(default=1e-4, gt=0, lt=1)

@@ -9,13 +9,15 @@ import numpy as np
 from kglib.arrays import Floats, Ints, starts_of
 from kglib.errors import InputError
 from kglib.psl.ground_rules import GroundRules, Penalties, breaches, components, take
-from kglib.psl.multipliers import CONTRADICTORY, CONVERGED, Limits, Problem, slopes, solve_components
+from kglib.psl.multipliers import CONTRADICTORY, CONVERGED, Limits, Problem, implied_duals, solve_components
 from kglib.psl.settings import PslSettings
-from kglib.psl.sweeps import Ranges
+from kglib.psl.sweeps import DualRanges
 
 
 @dataclass(frozen=True)
 class Report:
+    """How inference went."""
+
     objective: float = 0.0
     """The weighted sum of penalties, with the weights as written."""
     gap: float = 0.0
@@ -37,12 +39,12 @@ class Report:
     contradictory_rules: tuple[int, ...] = ()
     """Hard rules that are proven not to hold together."""
     contradictory_atom: int = -1
-    """An atom on which they clash."""
+    """An atom on which they conflict."""
 
     @classmethod
     def total(cls, parts: Sequence["Report"]) -> "Report":
         """The report of independent problems taken together."""
-        clash = next((part for part in parts if part.contradictory_rules), cls())
+        conflict = next((part for part in parts if part.contradictory_rules), cls())
         return cls(
             objective=sum(part.objective for part in parts),
             gap=sum(part.gap for part in parts),
@@ -54,15 +56,17 @@ class Report:
             blocks=sum(part.blocks for part in parts),
             components=sum(part.components for part in parts),
             seconds=sum(part.seconds for part in parts),
-            contradictory_rules=tuple(clash.contradictory_rules),
-            contradictory_atom=clash.contradictory_atom,
+            contradictory_rules=tuple(conflict.contradictory_rules),
+            contradictory_atom=conflict.contradictory_atom,
         )
 
 
 @dataclass(frozen=True)
 class Optimum:
+    """The result of `solve`."""
+
     values: Floats  # (atoms)
-    forces: Floats  # (rows): the slope of each ground rule's penalty, or its multiplier; `pushes` spreads it on atoms
+    duals: Floats  # (rows): the slope of each ground rule's penalty, or its multiplier; `pushes` spreads it on atoms
     report: Report
 
 
@@ -83,9 +87,9 @@ def solve(
     penalties: Penalties,
     start: Floats,
     settings: PslSettings | None = None,
-    forces: Floats | None = None,
+    duals: Floats | None = None,
 ) -> Optimum:
-    """Solve each connected component from `start`, which has a value for each atom, and from earlier `forces`.
+    """Solve each connected component from `start`, which has a value for each atom, and from earlier `duals`.
 
     >>> rows = GroundRules([0, 1, 2], atoms=[0, 0], coefficients=[-1, 1], constants=[1, 0], rules=[0, 1])
     >>> solve(rows, Penalties([3, 1], squared=[True, True], equality=[False, False]), np.zeros(1)).values.round(3)
@@ -95,13 +99,14 @@ def solve(
     rows, penalties, values = rows.typed(), penalties.typed(), np.clip(np.array(start, np.float64), 0, 1)
     _check(rows, penalties, values)
     problem = Problem(rows, penalties, _ranges(penalties))
-    if forces is None:
-        slopes(problem, values, forces := np.empty(len(rows.rules)))
+    if duals is None:
+        duals = np.empty(len(rows.rules))
+        implied_duals(problem, values, duals)
     else:
-        forces = np.clip(forces, problem.ranges.least[rows.rules], problem.ranges.most[rows.rules])
-    labels = components(rows.starts, rows.atoms, len(values))
+        duals = np.clip(duals, problem.ranges.least[rows.rules], problem.ranges.most[rows.rules])
+    component = components(rows.starts, rows.atoms, len(values))
     limits = Limits(settings.tolerance, settings.feasibility, settings.max_iterations)
-    outcomes, sweeps, gap = _solve_apart(problem, values, forces, labels, limits)
+    outcomes, sweeps, gap = _solve_apart(problem, values, duals, component, limits)
     reached = assess(rows, penalties, values, settings.feasibility)
     is_close = gap <= settings.tolerance * reached.objective and not reached.violated_constraints
     effort = Report(
@@ -113,58 +118,58 @@ def solve(
     )
     parts = [reached, effort]
     if (outcomes == CONTRADICTORY).any():
-        is_clashing = labels[rows.atoms[rows.starts[:-1]]] == np.argmax(outcomes == CONTRADICTORY)
-        parts.append(_least_clash(rows, penalties, forces * is_clashing, limits))
-    return Optimum(values, forces, Report.total(parts))
+        is_conflicting = component[rows.atoms[rows.starts[:-1]]] == np.argmax(outcomes == CONTRADICTORY)
+        parts.append(_smallest_conflict(rows, penalties, duals * is_conflicting, limits))
+    return Optimum(values, duals, Report.total(parts))
 
 
-def _ranges(penalties: Penalties) -> Ranges:
+def _ranges(penalties: Penalties) -> DualRanges:
     curved = penalties.squared & (penalties.weights > 0)
     most = np.where(curved, np.inf, penalties.weights)
-    slack = np.divide(0.5, penalties.weights, out=np.zeros(len(most)), where=curved)
-    return Ranges(np.where(penalties.equality, -most, 0.0), most, slack)
+    inverse_curvature = np.divide(0.5, penalties.weights, out=np.zeros(len(most)), where=curved)
+    return DualRanges(np.where(penalties.equality, -most, 0.0), most, inverse_curvature)
 
 
 def _solve_apart(
-    problem: Problem, values: Floats, forces: Floats, labels: Ints, limits: Limits
+    problem: Problem, values: Floats, duals: Floats, component: Ints, limits: Limits
 ) -> tuple[Ints, int, float]:
     """Lay the components out one after another, and solve them in place."""
-    rows, atom_starts = problem.rows, starts_of(np.bincount(labels))
+    rows, atom_starts = problem.rows, starts_of(np.bincount(component))
     if len(atom_starts) == 2:
-        return solve_components(problem, values, forces, atom_starts, np.array([0, len(forces)]), limits)
-    row_labels = labels[rows.atoms[rows.starts[:-1]]]
-    atom_order, row_order = np.argsort(labels, kind="stable"), np.argsort(row_labels, kind="stable")
-    places = np.empty(len(labels), np.int32)
-    places[atom_order] = np.arange(len(labels)) - atom_starts[labels[atom_order]]
-    rows, own_values, own_forces = take(rows, row_order), values[atom_order], forces[row_order]
-    row_starts = starts_of(np.bincount(row_labels, minlength=len(atom_starts) - 1))
+        return solve_components(problem, values, duals, atom_starts, np.array([0, len(duals)]), limits)
+    row_component = component[rows.atoms[rows.starts[:-1]]]
+    atom_order, row_order = np.argsort(component, kind="stable"), np.argsort(row_component, kind="stable")
+    places = np.empty(len(component), np.int32)
+    places[atom_order] = np.arange(len(component)) - atom_starts[component[atom_order]]
+    rows, own_values, own_duals = take(rows, row_order), values[atom_order], duals[row_order]
+    row_starts = starts_of(np.bincount(row_component, minlength=len(atom_starts) - 1))
     problem = problem._replace(rows=rows._replace(atoms=places[rows.atoms]))
-    result = solve_components(problem, own_values, own_forces, atom_starts, row_starts, limits)
-    values[atom_order], forces[row_order] = own_values, own_forces
+    result = solve_components(problem, own_values, own_duals, atom_starts, row_starts, limits)
+    values[atom_order], duals[row_order] = own_values, own_duals
     return result
 
 
-def clash_of(rows: GroundRules, penalties: Penalties, forces: Floats) -> Report:
-    """Name the hard rules that carry the forces of a contradiction."""
-    strain = np.abs(forces) * np.isinf(penalties.weights)[rows.rules]
-    rules = np.unique(rows.rules[strain > 0.01 * strain.max(initial=0)])
-    atom = int(rows.atoms[rows.starts[strain.argmax()]]) if len(rules) else -1
+def conflict_of(rows: GroundRules, penalties: Penalties, duals: Floats) -> Report:
+    """Name the hard rules whose duals prove a contradiction."""
+    magnitudes = np.abs(duals) * np.isinf(penalties.weights)[rows.rules]
+    rules = np.unique(rows.rules[magnitudes > 0.01 * magnitudes.max(initial=0)])
+    atom = int(rows.atoms[rows.starts[magnitudes.argmax()]]) if len(rules) else -1
     return Report(converged=False, contradictory_rules=tuple(rules.tolist()), contradictory_atom=atom)
 
 
-def _least_clash(rows: GroundRules, penalties: Penalties, forces: Floats, limits: Limits) -> Report:
-    """Leave out, one by one, each hard rule without which the others still clash."""
-    strained = np.flatnonzero(forces * np.isinf(penalties.weights)[rows.rules])
-    rows, forces = take(rows, strained), forces[strained]
+def _smallest_conflict(rows: GroundRules, penalties: Penalties, duals: Floats, limits: Limits) -> Report:
+    """Leave out, one by one, each hard rule without which the others still conflict."""
+    involved = np.flatnonzero(duals * np.isinf(penalties.weights)[rows.rules])
+    rows, duals = take(rows, involved), duals[involved]
     used, atoms = np.unique(rows.atoms, return_inverse=True)
     own, limits = rows._replace(atoms=atoms).typed(), limits._replace(max_sweeps=min(limits.max_sweeps, 1000))
     for rule in np.unique(rows.rules):
-        others = np.flatnonzero((rows.rules != rule) & (forces != 0))
+        others = np.flatnonzero((rows.rules != rule) & (duals != 0))
         problem, trial = Problem(take(own, others), penalties, _ranges(penalties)), np.zeros(len(others))
         if _solve_apart(problem, np.zeros(len(used)), trial, np.zeros(len(used), np.int32), limits)[0] == CONTRADICTORY:
-            forces[:] = 0
-            forces[others] = trial
-    return clash_of(rows, penalties, forces)
+            duals[:] = 0
+            duals[others] = trial
+    return conflict_of(rows, penalties, duals)
 
 
 def _check(rows: GroundRules, penalties: Penalties, values: Floats) -> None:

@@ -1,9 +1,9 @@
-"""The solver's inner loop: ADMM with one multiplier, its force, for each ground rule, renewed one rule at a time.
+"""The solver's inner loop: ADMM with one dual variable for each ground rule, renewed one rule at a time.
 
-A force is the slope of a ground rule's penalty in its distance. Each atom is tied to a centre by a spring, and sits
-where the spring balances the forces on it. A sweep gives each rule in turn its best force, which is coordinate ascent
-on the dual; then the centres move to the atoms. Unlike consensus ADMM it keeps no copy of an atom for each rule, and
-each rule sees at once what the rules before it did.
+A dual is the slope of a ground rule's penalty in its distance. Each atom has a proximal term, which keeps it near a
+centre. A sweep gives each rule in turn its best dual, which is coordinate ascent on the dual problem; then the centres
+move to the atoms' new values. Unlike consensus ADMM it keeps no copy of an atom for each rule, and each rule sees at
+once what the rules before it did.
 """
 
 from typing import NamedTuple
@@ -17,18 +17,20 @@ from kglib.psl.ground_rules import GroundRules
 BLOCK = 64  # rows that are visited together, so that a random order still reads memory in runs
 
 
-class Ranges(NamedTuple):
-    """What each rule's penalty allows its forces."""
+class DualRanges(NamedTuple):
+    """What each rule's penalty allows its duals."""
 
     least: Floats  # (rules)
     most: Floats  # (rules)
-    slack: Floats  # (rules): the distance that a unit of force stands for; 0 unless the hinge is squared
+    inverse_curvature: Floats  # (rules): 1 / (2 × weight) for a squared hinge, else 0
 
 
-class Springs(NamedTuple):
+class Proximal(NamedTuple):
+    """Each atom's proximal term: (value − centre)² / (2 × step size)."""
+
     centres: Floats  # (atoms)
-    give: Floats  # (atoms): how far a unit of force moves the atom
-    positions: Floats  # (atoms): where the forces put the atom, before it is clipped to [0, 1]
+    step_sizes: Floats  # (atoms)
+    positions: Floats  # (atoms): the centre after a gradient step, before it is clipped to [0, 1]
 
 
 @inner_kernel
@@ -42,50 +44,55 @@ def shuffle(order: Ints, seed: int) -> None:
 
 
 @inline_kernel
-def _stride(rows: GroundRules, row: int, springs: Springs, excess: float, slack: float, least_give: float) -> float:
-    """A change of force that counts only the atoms inside [0, 1], and stops where a clipped one would come back."""
-    give, reach = least_give + slack, np.inf
+def _longer_step(
+    rows: GroundRules, row: int, proximal: Proximal, excess: float, inverse_curvature: float, least_sensitivity: float
+) -> float:
+    """A change of the dual that counts only the atoms inside [0, 1], and stops where a clipped one would come back."""
+    sensitivity, reach = least_sensitivity + inverse_curvature, np.inf
     for term in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
         atom, coefficient = np.uint32(rows.atoms[term]), rows.coefficients[term]
-        position = springs.positions[atom]
+        position = proximal.positions[atom]
         outside = position - min(max(position, 0.0), 1.0)
         if outside == 0:
-            give += coefficient * coefficient * springs.give[atom]
+            sensitivity += coefficient * coefficient * proximal.step_sizes[atom]
         elif outside * coefficient * excess > 0:
-            reach = min(reach, abs(outside / (coefficient * springs.give[atom])))
-    return min(reach, abs(excess) / give)
+            reach = min(reach, abs(outside / (coefficient * proximal.step_sizes[atom])))
+    return min(reach, abs(excess) / sensitivity)
 
 
 @inner_kernel
-def sweep(rows: GroundRules, forces: Floats, ranges: Ranges, springs: Springs, blocks: Ints) -> None:
-    """Renew the force of each row of the blocks, in their order."""
-    positions = springs.positions
+def sweep(rows: GroundRules, duals: Floats, ranges: DualRanges, proximal: Proximal, blocks: Ints) -> None:
+    """Renew the dual of each row of the blocks, in their order."""
+    positions = proximal.positions
     for block in blocks:
-        for row in range(np.uint64(block * BLOCK), np.uint64(min(block * BLOCK + BLOCK, len(forces)))):
+        for row in range(np.uint64(block * BLOCK), np.uint64(min(block * BLOCK + BLOCK, len(duals)))):
             first, last = np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])
-            rule, force = np.uint32(rows.rules[row]), forces[row]
-            excess, give, clipped = rows.constants[row] - ranges.slack[rule] * force, 1e-300, False
+            rule, dual = np.uint32(rows.rules[row]), duals[row]
+            excess, sensitivity, clipped = rows.constants[row] - ranges.inverse_curvature[rule] * dual, 1e-300, False
             for term in range(first, last):
                 atom, coefficient = np.uint32(rows.atoms[term]), rows.coefficients[term]
                 value = min(max(positions[atom], 0.0), 1.0)
                 excess += coefficient * value
-                give += coefficient * coefficient * springs.give[atom]
+                sensitivity += coefficient * coefficient * proximal.step_sizes[atom]
                 clipped |= value != positions[atom]
-            if excess == 0 or force == (ranges.most[rule] if excess > 0 else ranges.least[rule]):
+            if excess == 0 or dual == (ranges.most[rule] if excess > 0 else ranges.least[rule]):
                 continue
-            step = abs(excess) / (give + ranges.slack[rule])
+            step = abs(excess) / (sensitivity + ranges.inverse_curvature[rule])
             if clipped:
-                step = max(step, _stride(rows, row, springs, excess, ranges.slack[rule], 1e-3 * give))
-            forces[row] = min(max(force + np.copysign(step, excess), ranges.least[rule]), ranges.most[rule])
-            change = forces[row] - force
+                step = max(
+                    step, _longer_step(rows, row, proximal, excess, ranges.inverse_curvature[rule], 1e-3 * sensitivity)
+                )
+            duals[row] = min(max(dual + np.copysign(step, excess), ranges.least[rule]), ranges.most[rule])
+            change = duals[row] - dual
             for term in range(first, last):
                 atom = np.uint32(rows.atoms[term])
-                positions[atom] -= change * rows.coefficients[term] * springs.give[atom]
+                positions[atom] -= change * rows.coefficients[term] * proximal.step_sizes[atom]
 
 
 @inner_kernel
-def recentre(springs: Springs) -> None:
-    for atom in range(len(springs.centres)):
-        value = min(max(springs.positions[atom], 0.0), 1.0)
-        springs.positions[atom] += value - springs.centres[atom]
-        springs.centres[atom] = value
+def recentre(proximal: Proximal) -> None:
+    """Move each centre to its atom's value."""
+    for atom in range(len(proximal.centres)):
+        value = min(max(proximal.positions[atom], 0.0), 1.0)
+        proximal.positions[atom] += value - proximal.centres[atom]
+        proximal.centres[atom] = value

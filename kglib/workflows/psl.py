@@ -1,35 +1,39 @@
-"""The `psl` job: learn and solve a model in reference PSL's JSON format."""
+"""The `psl` job: learn and solve a model in one of reference PSL's formats."""
 
-import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Any, Literal
 
-from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql import functions as F
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from kglib.errors import InputError, RuleError
+from kglib.errors import InputError, OutputError, RuleError
 from kglib.io.locations import Location, PathLike, locate
 from kglib.io.outputs import check_writable, replacing
-from kglib.psl.atoms import Predicate, text_rows
-from kglib.psl.explaining import explain
+from kglib.psl.explaining import explanations
 from kglib.psl.grounding import Grounding, ground
 from kglib.psl.inference import Solution, infer
 from kglib.psl.learning import learn_weights
-from kglib.psl.model_data import naming_lines, read_predicates, read_table
-from kglib.psl.model_file import Model, Phase, read_model
+from kglib.psl.model_data import DataReader, files_of, naming_lines
+from kglib.psl.model_file import Phase, read_model
 from kglib.psl.parser import parse_ground_atom
+from kglib.psl.predicates import Predicate
 from kglib.psl.rules import Constant, Rule, format_atom, format_rules
 from kglib.psl.settings import PslSettings
-from kglib.spark.progress import recording_stages, stage
+from kglib.spark.engine import Session, running, spark_for
+from kglib.spark.progress import log, recording_stages, stage
+from kglib.spark.table import SparkTable, Table
 
-log = logging.getLogger("kglib")
 ValueFormat = Literal["txt", "parquet"]
 SHOWN_PUSHES = 10
+BYTES_PER_QUERY = 3000  # reading and indexing this much data takes about as long as one query
 
 
 @dataclass(frozen=True)
 class PslResult:
+    """What the job found."""
+
     rules: list[Rule]
     """With the learned weights, if the model asks for learning."""
     solution: Solution | None
@@ -39,66 +43,69 @@ class PslResult:
 
 
 def solve_model(
-    spark: SparkSession,
+    spark: Session,
     path: PathLike,
     out: PathLike,
     settings: PslSettings | None = None,
     seed: int = 0,
     start: PathLike | None = None,
     format: ValueFormat = "txt",
+    data: PathLike | None = None,
+    learn: PathLike | None = None,
 ) -> PslResult:
     """Write `out/<PREDICATE>.txt` for each predicate with targets, `report.json`, and `learned.psl` after learning.
 
-    `start` is the output folder of an earlier run, whose values warm-start the solver.
+    `spark` may be None for local files. `start` is the output folder of an earlier run, whose values warm-start the
+    solver. `data` and `learn` are the .data files of a model that is a .psl file.
 
     >>> solve_model(spark, "smokers.json", "out").solution.values("Cancer").show()
     """
-    model, folder = read_model(path, spark), locate(out, spark)
+    model, folder = read_model(path, running(spark), data, learn), locate(out, running(spark))
     check_writable(folder)
     if model.ignored:
         log.warning("Not honoured in %s: %s.", model.file, ", ".join(model.ignored))
     if model.skips_missing_targets:
         settings = (settings or PslSettings()).model_copy(update={"missing_targets": "skip"})
-    data = {phase: read_predicates(spark, model, phase) for phase in model.phase_rules}
-    for phase in (phase for phase, predicates in data.items() if all(p.targets is None for p in predicates)):
-        raise RuleError(
-            f"{model.file} has no targets to {phase}; list the unknown atoms under a predicate's `targets`."
-        )
-    starts = _earlier_values(spark, model, data.get("infer", []), locate(start, spark)) if start else None
+    files = [file for phase in model.phase_rules for own in model.predicates for file in files_of(model, own, phase)]
+    work = sum(file.text_size for file in files) / BYTES_PER_QUERY
+    reader = DataReader(model, spark_for(spark, work, folder, *(file.location for file in files)))
+    tables = {phase: reader.predicates(phase) for phase in model.phase_rules}
+    for phase, predicates in tables.items():
+        if all(predicate.targets is None for predicate in predicates):
+            raise RuleError(f"{model.file} has no targets to {phase}; list the unknown atoms as a predicate's targets.")
+    starts = _earlier_values(reader, tables.get("infer", []), locate(start, model.spark)) if start else None
     rules, solution = model.rules, None
 
     def grounded(phase: Phase) -> Grounding:
-        with stage(spark, "ground" if phase == "infer" else "ground for learning"), naming_lines(spark, model, phase):
-            return ground(rules + model.phase_rules[phase], data[phase], settings)
+        with stage(reader.spark, "ground" if phase == "infer" else "ground for learning"), naming_lines(model, phase):
+            return ground(rules + model.phase_rules[phase], tables[phase], settings, spark)
 
     with recording_stages() as seconds:
-        if "learn" in data:
+        if "learn" in tables:
             grounding = grounded("learn")
-            with stage(spark, "learn weights"):
+            with stage(grounding.chunks.spark, "learn weights"):
                 rules = learn_weights(grounding, seed)
-        if "infer" in data:
+        if "infer" in tables:
             grounding = grounded("infer")
-            with stage(spark, "solve"):
+            with stage(grounding.chunks.spark, "solve"):
                 solution = infer(grounding, start=starts)
         with replacing(folder) as staging:
-            if "learn" in data:
+            if "learn" in tables:
                 (staging / "learned.psl").write_bytes(format_rules(rules).encode())
             if solution:
-                with stage(spark, "write"):
-                    for name in (name for name, layout in grounding.atoms.layouts.items() if layout.open):
-                        _write_values(solution.values(name), staging, name, format)
+                with stage(grounding.chunks.spark, "write"):
+                    for name in (name for name, signature in grounding.atoms.signatures.items() if signature.open):
+                        _write_values(solution.table(name), staging, name, format)
             report = {"format": 1, **(_report(solution) if solution else {}), "stages": seconds}
             (staging / "report.json").write_json(report)
     return PslResult(rules, solution, report)
 
 
-def _earlier_values(
-    spark: SparkSession, model: Model, predicates: Sequence[Predicate], folder: Location
-) -> dict[str, DataFrame]:
+def _earlier_values(reader: DataReader, predicates: Sequence[Predicate], folder: Location) -> dict[str, Table]:
     files = {child.name: child for child in folder.children()}
     starts = {
-        declaration.name: read_table(spark, declaration, files[name])
-        for declaration, predicate in zip(model.predicates, predicates, strict=False)
+        declaration.name: reader.read(declaration, files[name])
+        for declaration, predicate in zip(reader.model.predicates, predicates, strict=False)
         for name in (f"{declaration.name.upper()}.txt", f"{declaration.name.upper()}.parquet")
         if predicate.targets is not None and name in files
     }
@@ -107,22 +114,25 @@ def _earlier_values(
     return starts
 
 
-def _write_values(values: DataFrame, staging: Location, name: str, format: ValueFormat) -> None:
+def _write_values(values: Table, staging: Location, name: str, format: ValueFormat) -> None:
     if format == "parquet":
-        values.write.parquet((staging / f"{name}.parquet").uri)
+        values.write(staging / f"{name}.parquet")
         return
-    *arguments, value = values.columns
-    # A tab or a line break, which only inline and Parquet constants can hold, would shift the fields.
-    refusal = F.lit(
-        f"\nkglib.errors.OutputError: A constant of {name} holds a tab or line break; use --format parquet.\n"
-    )
-    cells = [F.col(argument).cast("string") for argument in arguments]
-    line = F.when(F.concat(*cells).rlike("[\t\r\n]"), F.raise_error(refusal)).otherwise(
-        F.concat_ws("\t", *cells, value)
-    )
-    parts = staging / f"_{name}"
-    values.coalesce(1).sortWithinPartitions(*arguments).select(line).write.text(parts.uri, compression="none")
-    parts.data_files()[0].move_to(staging / f"{name}.txt")
+    lines = values.repartition(1).map_partitions(partial(_lines, name), pa.schema({"line": pa.string()}))
+    if isinstance(lines, SparkTable):
+        lines.frame.write.text((staging / f"_{name}").uri, compression="none")
+        (staging / f"_{name}").data_files()[0].move_to(staging / f"{name}.txt")
+        (staging / f"_{name}").delete()
+    else:
+        (staging / f"{name}.txt").write_bytes("".join(f"{line}\n" for line in lines.collect()[0].to_pylist()).encode())
+
+
+def _lines(name: str, rows: pa.Table) -> Iterator[pa.Table]:
+    rows = rows.sort_by([(column, "ascending") for column in rows.column_names[:-1]])
+    cells = [column.cast(pa.string()) for column in rows.columns]
+    if any(pc.any(pc.match_substring_regex(column, "[\t\r\n]")).as_py() for column in cells):
+        raise OutputError(f"A constant of {name} holds a tab or line break; use --format parquet.")
+    yield pa.table({"line": pc.binary_join_element_wise(*cells, "\t")})
 
 
 def _report(solution: Solution) -> dict[str, Any]:
@@ -132,26 +142,32 @@ def _report(solution: Solution) -> dict[str, Any]:
         {"rule": str(rule), "ground_rules": count, "broken_by_observations": broken}
         for rule, count, broken in zip(solution.rules, grounding.counts, grounding.broken_by_data, strict=True)
     ]
-    targets = sum(layout.targets for layout in grounding.atoms.layouts.values())
-    return {**figures, "targets": targets, "ground_rules": sum(grounding.counts), "rules": rules}
+    sizes = {"targets": grounding.atoms.total("targets"), "ground_rules": sum(grounding.counts)}
+    return {**figures, **sizes, "rules": rules}
 
 
 def describe_atom(solution: Solution, text: str) -> str:
     """A target's value and the ground rules that push it hardest, for the terminal."""
-    atom, atoms = parse_ground_atom(text), solution.grounding.atoms
+    atom = parse_ground_atom(text)
     arguments = [term.text for term in atom.arguments if isinstance(term, Constant)]
-    layout = atoms.layout(atom.predicate)
-    label = format_atom(layout.name, arguments)
-    if len(arguments) != len(layout.columns):
-        raise InputError(f"{label} has {len(arguments)} argument(s), but its arity is {len(layout.columns)}.")
-    fields = [f"fields[{place}] AS a{place}" for place in range(len(arguments))]
-    wanted = text_rows(atoms.table.sparkSession, [arguments]).selectExpr(*fields)
-    conditions = [F.col(name).cast("string") == text for name, text in zip(layout.columns, arguments, strict=True)]
-    found = solution.values(layout.name).where(F.array_min(F.array(*conditions))).collect()
-    if not found:
-        raise InputError(f"{label} is not a target, so no rule moves it; name one of the targets.")
-    pushes = explain(solution, layout.name, wanted).collect()
-    pushes.sort(key=lambda row: (-abs(row.push), row.ground_rule))
-    lines = [f"  {'up  ' if row.push > 0 else 'down'} {abs(row.push):9.4g}  {row.ground_rule}" for row in pushes]
-    more = [f"  and {len(lines) - SHOWN_PUSHES} weaker ones"] * (len(lines) > SHOWN_PUSHES)
-    return "\n".join([f"{label} = {found[0].value:.4f}", *lines[:SHOWN_PUSHES], *more])
+    signature = solution.grounding.atoms.signature(atom.predicate)
+    shown, arity = format_atom(signature.name, arguments), len(signature.columns)
+    if len(arguments) != arity:
+        raise InputError(f"{shown} has {len(arguments)} argument(s), but its arity is {arity}.")
+
+    def matching(rows: pa.Table) -> Iterator[pa.Table]:
+        for column, argument in zip(signature.columns, arguments, strict=True):
+            rows = rows.filter(pc.equal(rows[column].cast(pa.string()), argument))
+        yield rows
+
+    values = solution.table(signature.name)
+    found = values.map_partitions(matching, values.schema).collect()
+    if not len(found):
+        raise InputError(f"{shown} is not a target, so no rule moves it; name one of the targets.")
+    pushes = explanations(solution, signature.name, found).collect().to_pylist()
+    lines = [f"{shown} = {found['value'][0].as_py():.4f}"]
+    for row in sorted(pushes, key=lambda row: (-abs(row["push"]), row["ground_rule"]))[:SHOWN_PUSHES]:
+        lines.append(f"  {'up  ' if row['push'] > 0 else 'down'} {abs(row['push']):9.4g}  {row['ground_rule']}")
+    if len(pushes) > SHOWN_PUSHES:
+        lines.append(f"  and {len(pushes) - SHOWN_PUSHES} weaker ones")
+    return "\n".join(lines)

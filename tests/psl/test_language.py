@@ -118,6 +118,10 @@ def test_mistakes_in_a_model_are_named(tmp_path, change, message):
         read_model(tmp_path / "m.json")
 
 
-def test_an_option_that_tunes_the_reference_is_passed_over(tmp_path):
-    (tmp_path / "m.json").write_text('{"options": {"admmreasoner.stepsize": 2}, "predicates": {"A/1": {}}}')
-    assert read_model(tmp_path / "m.json").ignored == ["the option admmreasoner.stepsize"]
+@pytest.mark.parametrize(
+    "option",
+    ["admmreasoner.stepsize", "gridsearch.weights", "gpp.maxiterations", "hyperband.survival", "inference.relax"],
+)
+def test_an_option_that_only_tunes_the_reference_is_passed_over(tmp_path, option):
+    (tmp_path / "m.json").write_text(json.dumps({"options": {option: False}, "predicates": {"A/1": {}}}))
+    assert read_model(tmp_path / "m.json").ignored == [f"the option {option}"]

@@ -47,13 +47,13 @@ def test_the_same_input_gives_the_same_values_and_a_warm_start_no_work():
     rows, penalties, count = random_problem(2)
     first, second = (solve(rows, penalties, np.zeros(count)) for _ in range(2))
     assert (first.values == second.values).all()
-    assert solve(rows, penalties, first.values, forces=first.forces).report.iterations == 0 < first.report.iterations
+    assert solve(rows, penalties, first.values, duals=first.duals).report.iterations == 0 < first.report.iterations
 
 
 def test_pushes_cancel_inside_the_box():
     rows, penalties, count = random_problem(3)
     found = solve(rows, penalties, np.zeros(count))
-    atoms, _, push = pushes(rows, found.forces)
+    atoms, _, push = pushes(rows, found.duals)
     inside = (found.values > 0.01) & (found.values < 0.99)
     assert np.abs(np.bincount(atoms, push, count)[inside]).max() < 1e-3 * np.abs(push).max()
 
@@ -98,11 +98,14 @@ def solve_split(rows, penalties, count, parts):
 
     def run_round(orders):
         return [
-            consensus.settle(b.rows, penalties, order, settings)[0] for b, order in zip(blocks, orders, strict=True)
+            consensus.solve_block(b.rows, penalties, order, settings)[0]
+            for b, order in zip(blocks, orders, strict=True)
         ]
 
     held = consensus.weight_on_atoms(rows, penalties, count)
-    values, _, report = consensus.agree([block.ids for block in blocks], held, np.zeros(count), run_round, settings)
+    values, _, report = consensus.reach_consensus(
+        [block.ids for block in blocks], held, np.zeros(count), run_round, settings
+    )
     return values, report
 
 
@@ -114,12 +117,12 @@ def test_eight_blocks_agree_on_the_exact_optimum(seed, squared):
 
 def test_only_components_too_large_for_a_task_are_cut():
     random = np.random.default_rng(0)
-    labels = np.concatenate([random.integers(300, size=1000), np.full(400, 300)])
-    loads = random.integers(1, 6, len(labels))
-    tasks = deal(labels, loads, capacity=200, fill=200)
+    component = np.concatenate([random.integers(300, size=1000), np.full(400, 300)])
+    loads = random.integers(1, 6, len(component))
+    tasks = deal(component, loads, capacity=200, fill=200)
     assert np.bincount(tasks - tasks.min(), loads).max() <= 205
-    assert all(len(set(tasks[labels == label])) <= 1 for label in range(300))
-    assert ((tasks < 0) == (labels == 300)).all()
+    assert all(len(set(tasks[component == label])) <= 1 for label in range(300))
+    assert ((tasks < 0) == (component == 300)).all()
 
 
 def test_learning_trusts_the_telling_source_over_the_noisy_one():
