@@ -35,7 +35,7 @@ def cores_allowed(conf: dict[str, str], present_cores: int, present_executors: i
         executors = limit if limit < NO_REAL_LIMIT else ASSUMED_EXECUTORS
     else:
         autoscaling_limit = conf.get("spark.databricks.clusterUsageTags.clusterMaxWorkers")
-        executors = int(autoscaling_limit or conf.get("spark.executor.instances", 0))
+        executors = int(autoscaling_limit or conf.get("spark.executor.instances", "0"))
     cores_each = int(conf.get("spark.executor.cores", present_cores // max(1, present_executors)))
     planned = executors * cores_each
     if "spark.cores.max" in conf and conf.get("spark.master", "").startswith("spark:"):

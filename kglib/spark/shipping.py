@@ -7,6 +7,7 @@ given copies in the driver's own folder for such files, which lasts as long as t
 from __future__ import annotations
 
 import hashlib
+import re
 import shutil
 import threading
 import uuid
@@ -78,7 +79,9 @@ def ship_code(spark: SparkSession) -> None:
 
 def ship_file(spark: SparkSession, file: StoredFile) -> str:
     """Send a file to the executors; returns its name for `SparkFiles.get`."""
-    name = f"kglib-{hashlib.sha256(file.uri.encode()).hexdigest()[:32]}"
+    # Shipped files share one folder. The end of the address stays in the name, for messages about a damaged file.
+    readable = re.sub(r"[^A-Za-z0-9.]", "-", file.uri)[-120:]
+    name = f"kglib-{hashlib.sha256(file.uri.encode()).hexdigest()[:20]}-{readable}"
     with _shipping:
         shipped = _shipped_names.setdefault(spark.sparkContext, set())
         if name not in shipped:

@@ -30,8 +30,8 @@ class HadoopLocation(Location):
 
     def __init__(self, spark: SparkSession, path: str) -> None:
         self._context: Any = spark.sparkContext
-        self.jvm: Any = self._context._jvm
-        self._hadoop = self.jvm.org.apache.hadoop.fs
+        jvm: Any = self._context._jvm
+        self.jvm, self._hadoop = jvm, jvm.org.apache.hadoop.fs
         self._configuration = spark._jsparkSession.sessionState().newHadoopConf()
         # Hadoop would take the start of a name such as run-02:00 for a scheme.
         self._path = self._hadoop.Path(path if re.match(r"/|[A-Za-z][\w+.-]*:/", path) else f"./{path}")
