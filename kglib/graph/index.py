@@ -88,7 +88,7 @@ class Dictionary:
         def unpack(target: Path) -> None:
             write_name_table(target / "slots", self.names.array)
 
-        return map_array(unpack_once(self._folder / "table", unpack) / "slots", np.int32)
+        return map_array(unpack_once(self._folder.with_name(f"{self._folder.name}-table"), unpack) / "slots", np.int32)
 
     def find(self, name: str) -> int:
         """The id of a name; `len(self)` for an unknown one."""

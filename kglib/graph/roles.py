@@ -13,6 +13,7 @@ SAMPLED_MEMBERS = 4096
 COUNTED_DEGREES = 12
 SMOOTHING = 2.0
 LARGE_COUNT = 12
+LARGE_DEGREE_COUNT = 50
 
 PROFILE_NAMES = ("degree", "has_none", "fit_best", "fit_mean", "fit_worst", "expected_missing", "all_degree")
 DEGREE, HAS_NONE, FIT_BEST, FIT_MEAN, FIT_WORST, EXPECTED_MISSING, ALL_DEGREE = range(len(PROFILE_NAMES))
@@ -25,7 +26,7 @@ class Role(NamedTuple):
     edge_type: int
     having: Floats  # float32 [edge types]: how many of them have each other edge type
     having_once: Floats  # float32 [edge types]: the same, among those with exactly one edge of this type
-    expected_missing: Floats  # float32 [COUNTED_DEGREES + 1]: by degree, the edges in a second graph of this size
+    by_degree: Floats  # float32 [COUNTED_DEGREES + 3]: how many have each degree; the last counts all higher ones
     co_occurrence: Floats  # float32 [3, edge types, 3]: see `_co_occurrence`
 
 
@@ -75,10 +76,21 @@ def role_of(graph: Graph, edge_type: int) -> Role:
     """Survey a sample of an edge type's members."""
     having, having_once = _count_other_types(graph, edge_type)
     entities = np.bincount(np.minimum(graph.degrees(edge_type), COUNTED_DEGREES + 2), minlength=COUNTED_DEGREES + 3)
-    degrees = np.arange(COUNTED_DEGREES + 1)
-    # Good-Turing: an entity seen d times is next seen (d + 1) N(d + 1) / N(d) times; d itself where counts are few.
-    missing = ((degrees + 1) * entities[1:-1] + SMOOTHING * degrees) / (entities[:-2] + SMOOTHING)
-    return Role(edge_type, having, having_once, missing.astype(np.float32), _co_occurrence(graph, having, having_once))
+    return Role(edge_type, having, having_once, entities.astype(np.float32), _co_occurrence(graph, having, having_once))
+
+
+@inline_kernel
+def expected_missing(role: Role, degree: int, stored_degree: int) -> float:
+    """The edges that a member would have in a second graph of this size, if all but `degree` of its own were absent.
+
+    By Good-Turing, one seen d times is next seen (d + 1) N(d + 1) / N(d) times; d times where the counts are few.
+    """
+    if degree > COUNTED_DEGREES:
+        return degree
+    same, one_more = role.by_degree[degree], role.by_degree[degree + 1]
+    if stored_degree > degree and same + one_more < LARGE_DEGREE_COUNT:
+        same, one_more = same + 1, one_more - (stored_degree == degree + 1)
+    return ((degree + 1) * one_more + SMOOTHING * degree) / (same + SMOOTHING)
 
 
 @inline_kernel
@@ -103,7 +115,7 @@ def write_profile(graph: Graph, role: Role, hidden: Ints, entity: int, profile: 
             best = fit if fit > best else best
             worst = if_added if if_added < worst else worst
             total, odds, count = total + fit, odds + role.co_occurrence[stored, other, MISSING_ODDS], count + 1
-    missing = role.expected_missing[degree] if degree <= COUNTED_DEGREES else degree
+    missing = expected_missing(role, degree, last - first)
     profile[DEGREE], profile[HAS_NONE] = _log(1.0 + degree), degree == 0
     profile[FIT_BEST] = _log(1e-3 + best)
     profile[FIT_MEAN] = _log(1e-3 + total / max(count, 1))

@@ -1,15 +1,16 @@
 """Holds facts out, and deals them into folds, by hashes of their names: a fact keeps its fold from night to night."""
 
+import math
 from collections.abc import Iterator
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
 from kglib.graph.edge_types import forward
 from kglib.graph.index import Index
-from kglib.graph.sampling import all_edges
+from kglib.graph.sampling import all_edges, sample_edges
 
 
 class Fold(IntEnum):
@@ -22,7 +23,7 @@ class Fold(IntEnum):
 
 OWN_FOLD_ENDS = (0.65, 0.88)
 GIVEN_FOLD_ENDS = (0.8, 1.0)
-HOLD_OUT, FOLDS, TOGETHER = range(3)  # each choice has a salt of its own, so that they are independent
+HOLD_OUT, FOLDS, TOGETHER, RESERVED = range(4)  # each choice has a salt of its own, so that they are independent
 
 
 def _mix(values: Ints) -> Ints:
@@ -42,7 +43,7 @@ def hash_fractions(index: Index, relation: int, heads: Ints, tails: Ints, salt: 
 
 def _pair_fractions(index: Index, heads: Ints, tails: Ints, seed: int, choice: int) -> Floats:
     """The same for all facts between two entities, in either direction."""
-    keys, salt = index.entities.keys.view(np.uint64), np.uint64(3 * seed + choice)
+    keys, salt = index.entities.keys.view(np.uint64), np.uint64(4 * seed + choice)
     return _mix(_mix(keys[heads] + salt) + _mix(keys[tails] + salt)) / 2.0**64
 
 
@@ -72,3 +73,22 @@ def sample_facts(index: Index, relation: int, share: float, salt: int) -> Iterat
     for heads, tails in all_edges(index.graph, forward(relation)):
         drawn = hash_fractions(index, relation, heads, tails, salt) < share
         yield heads[drawn], tails[drawn]
+
+
+class FactSample(NamedTuple):
+    """How many facts of an edge type to draw, and the share of its facts that is reserved for calibration.
+
+    A reserved fact stays in the graph, but no model is taught to find it, so it can stand for a missing one.
+    """
+
+    count: int  # type: ignore[assignment]
+    reserved_share: float = 0.0
+
+    def draw(
+        self, index: Index, edge_type: int, random: np.random.Generator, seed: int, reserved: bool = False
+    ) -> tuple[Ints, Ints]:
+        """The two ends of up to `count` facts, in random order: reserved ones, or else the others."""
+        share = self.reserved_share if reserved else 1 - self.reserved_share
+        entities, answers = sample_edges(index.graph, edge_type, math.ceil(self.count / share) if share else 0, random)
+        kept = (_pair_fractions(index, entities, answers, seed, RESERVED) < self.reserved_share) == reserved
+        return entities[kept][: self.count], answers[kept][: self.count]

@@ -10,7 +10,8 @@ from kglib.graph.adjacency import Query
 from kglib.graph.edge_types import is_backward
 from kglib.graph.hiding import hidden_sets, hide_answers
 from kglib.graph.index import Index
-from kglib.graph.sampling import sample_by_weight, sample_edges
+from kglib.graph.sampling import sample_by_weight
+from kglib.graph.splits import FactSample
 from kglib.hiri.model import PathModel, untrained_paths
 from kglib.hiri.regression import fit_elastic_net
 from kglib.hiri.settings import HiriSettings
@@ -85,20 +86,20 @@ class PathTrainer:
         edge_type: int,
         discovered: Ints,
         fixed: Ints,
-        facts: int,
+        facts: FactSample,
         settings: HiriSettings,
         workspace: Workspace,
     ) -> None:
         self.index, self.edge_type, self.settings, self.fixed = index, edge_type, settings, fixed
-        self.facts = min(facts, int(index.graph.degrees(edge_type).sum()))
+        self.random = index.random(settings.seed, edge_type, "regression")
+        self.facts = facts.draw(index, edge_type, self.random, settings.seed)
         steps = reverse(discovered) if is_backward(edge_type) else discovered
         if not settings.paths.own_relation_first:
             steps = steps[steps[:, 0] != edge_type]
         # Few facts cannot tell many paths apart: with more than these, validation ranks get worse.
-        self.steps = np.concatenate([fixed, steps[: 150 + self.facts // 2]])
-        self.most_kept = min(settings.paths.kept, 30 + self.facts // 3)
+        self.steps = np.concatenate([fixed, steps[: 150 + len(self.facts[0]) // 2]])
+        self.most_kept = min(settings.paths.kept, 30 + len(self.facts[0]) // 3)
         self.walker = Walker(index.graph, self.steps, settings.walks, workspace)
-        self.random = index.random(settings.seed, edge_type, "regression")
 
     def fit(self) -> tuple[PathModel, Examples | None]:
         """The model, and the examples by the path types that it kept; none if no walk reached an answer."""
@@ -135,8 +136,7 @@ class PathTrainer:
 
     def _gather(self, counts: PathCounts) -> Examples | None:
         graph, walker, parts, previous = self.index.graph, self.walker, [], -1
-        sample = sample_edges(graph, self.edge_type, self.facts, self.random)
-        for entity, answers in hidden_sets(graph, self.edge_type, *sample):
+        for entity, answers in hidden_sets(graph, self.edge_type, *self.facts):
             query = self.search(entity, answers)
             known, hidden = walker.candidates.known(graph, query), walker.candidates.flag(answers)
             reach = _count_paths(walker.walk, walker.trie, known, hidden, counts, entity != previous)

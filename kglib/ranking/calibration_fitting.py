@@ -12,9 +12,12 @@ from kglib.ranking.calibration import LOWEST_SCORE, Calibration
 from kglib.ranking.calibration_sample import CROSS_FOLDS, CalibrationRows, CalibrationSample, join_rows
 from kglib.ranking.forest import Forest, evaluate, join_forests
 from kglib.ranking.missing_share import candidate_bound, estimate_shares
+from kglib.ranking.model import STRENGTH_FEATURES
 
 # Knots lie at these distances from where a candidate would be certain if its strength needed no calibration.
 KNOT_DISTANCES = np.array([-16, -12, -9, -7, -5, -3.5, -2.5, -1.75, -1, -0.5, 0, 0.5, 1.25, 2.5, 8])
+BLUR = 0.15
+BLURRED = [list(STRENGTH_FEATURES).index(name) for name in ("own_strength", "query_strength", "own_share", "degree")]
 TOP_SLOPE, LEAST_SLOPE = 0.05, 0.005
 STIFFNESS = 3.0  # pulls each segment's slope towards 1, or past certainty towards TOP_SLOPE, where rows are few
 RELIABILITY_EDGES = np.concatenate([np.geomspace(1e-6, 0.02, 20, endpoint=False), np.arange(0.02, 1, 0.02)])
@@ -41,9 +44,12 @@ def cross_fit(rows: CalibrationRows, seed: int) -> tuple[Forest, Floats]:
     """The mean of the folds' trees, and each row's strength by the trees that never saw it."""
     scores = rows.features[:, 0].astype(np.float64)
     start, strengths, forests = scores + _level(scores, rows.stored, rows.weights), scores.copy(), []
+    # A hidden fact differs a little from an absent one, as by one in a degree. Noise keeps the trees from seeing that.
+    noisy = rows.features.copy()
+    noisy[:, BLURRED] += np.random.default_rng(seed).normal(0, BLUR, (len(noisy), len(BLURRED)))
     for fold in range(CROSS_FOLDS):
         seen = rows.folds != fold
-        forests.append(fit_corrections(rows.features[seen], rows.stored[seen], rows.weights[seen], start[seen], seed))
+        forests.append(fit_corrections(noisy[seen], rows.stored[seen], rows.weights[seen], start[seen], seed))
         strengths[~seen] += evaluate(forests[-1], rows.features[~seen])
     return join_forests(forests, 1 / CROSS_FOLDS), strengths
 

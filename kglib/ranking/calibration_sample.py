@@ -9,8 +9,8 @@ from kglib.arrays import Flags, Floats, Ints
 from kglib.graph.edge_types import backward, forward
 from kglib.graph.hiding import hide_answers
 from kglib.graph.index import Index
-from kglib.graph.sampling import sample_by_weight, sample_edges
-from kglib.graph.splits import Fold, missing_with_mirror
+from kglib.graph.sampling import sample_by_weight
+from kglib.graph.splits import FactSample, Fold, missing_with_mirror
 from kglib.ranking.gaps import sample_entities
 from kglib.ranking.missing_share import Bound, answer_bound
 from kglib.ranking.model import STRENGTH_FEATURES
@@ -25,10 +25,10 @@ class SampleQuota(NamedTuple):
     """How much of one relation to sample."""
 
     queries: int
-    facts: int  # of all its facts
-    facts_weight: float  # how many facts those stand for together
-    validation_share: float  # of its validation facts in the calibration fold
-    validation_weight: float  # how many facts each of those stands for
+    facts: FactSample  # its reserved facts
+    stored_weight: float  # how many facts those stand for together
+    held_share: float  # of its held-out facts in the calibration fold
+    held_weight: float  # how many facts each of those stands for; 0 if they are just like the reserved ones
 
 
 class CalibrationRows(NamedTuple):
@@ -77,14 +77,14 @@ def _stored_facts(
 ) -> tuple[Ints, Ints, Floats]:
     """The entity, answer and weight of each. The re-ranker has learned its own fold too well to be judged by it."""
     held_entities, held_answers, folds = training.held_out(scorer.edge_type)
-    entities, answers = sample_edges(scorer.index.graph, scorer.edge_type, quota.facts, random)
-    fresh = ~np.isin(entities << 32 | answers, (held_entities << 32 | held_answers)[folds != Fold.CALIBRATION])
-    validation = (folds == Fold.CALIBRATION) & (random.random(len(folds)) < quota.validation_share)
-    weights = [quota.facts_weight / max(fresh.sum(), 1), quota.validation_weight]
+    entities, answers = quota.facts.draw(scorer.index, scorer.edge_type, random, scorer.settings.seed, reserved=True)
+    reserved = ~np.isin(entities << 32 | answers, held_entities << 32 | held_answers)
+    held = (folds == Fold.CALIBRATION) & (random.random(len(folds)) < quota.held_share)
+    each = quota.stored_weight / max(reserved.sum() + (0 if quota.held_weight else held.sum()), 1)
     return (
-        np.concatenate([entities[fresh], held_entities[validation]]),
-        np.concatenate([answers[fresh], held_answers[validation]]),
-        np.repeat(weights, [fresh.sum(), validation.sum()]),
+        np.concatenate([entities[reserved], held_entities[held]]),
+        np.concatenate([answers[reserved], held_answers[held]]),
+        np.repeat([each, quota.held_weight or each], [reserved.sum(), held.sum()]),
     )
 
 

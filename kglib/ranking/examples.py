@@ -9,8 +9,8 @@ import numpy as np
 from kglib.arrays import Flags, Floats, Ints, run_slices
 from kglib.graph.adjacency import Query
 from kglib.graph.hiding import hidden_sets, hide_answers, hide_links
-from kglib.graph.sampling import sample_by_weight, sample_edges
-from kglib.graph.splits import Fold
+from kglib.graph.sampling import sample_by_weight
+from kglib.graph.splits import FactSample, Fold
 from kglib.ranking.features import layout_of
 from kglib.ranking.gaps import sample_entities
 from kglib.ranking.rankers import Reranker
@@ -37,7 +37,7 @@ class Quota(NamedTuple):
 
     answered: float  # the share of the queries with held-out answers
     answerless: int = 0
-    stored: int = 0
+    stored: FactSample = FactSample(0)
 
 
 def fold_cases(scorer: EdgeTypeScorer, fold: Fold, quota: Quota) -> Iterator[Case]:
@@ -57,12 +57,14 @@ def fold_cases(scorer: EdgeTypeScorer, fold: Fold, quota: Quota) -> Iterator[Cas
         yield Case(scorer.query(entity), answers[rows][own], answers[rows][~own], weight)
 
 
-def stored_cases(scorer: EdgeTypeScorer, count: int) -> Iterator[Case]:
+def stored_cases(scorer: EdgeTypeScorer, facts: FactSample) -> Iterator[Case]:
     """Stored facts, hidden. They make up for a small validation set."""
     index, edge_type = scorer.index, scorer.edge_type
     random = index.random(scorer.settings.seed, edge_type, "stored")
     held_entities, held_answers, _ = index.held_out(edge_type)
-    for entity, answers in hidden_sets(index.graph, edge_type, *sample_edges(index.graph, edge_type, count, random)):
+    for entity, answers in hidden_sets(
+        index.graph, edge_type, *facts.draw(index, edge_type, random, scorer.settings.seed)
+    ):
         first, last = np.searchsorted(held_entities, [entity, entity + 1])
         hide, hidden = (hide_links, -1) if random.random() < UNLINKED_SHARE else (hide_answers, 1)
         yield Case(hide(index.graph, entity, edge_type, answers), answers, held_answers[first:last], 0.0, hidden)

@@ -5,7 +5,16 @@ import numpy as np
 from kglib.arrays import Floats, Ints
 from kglib.graph.adjacency import NO_EDGES, Graph, edge_positions
 from kglib.graph.index import Index
-from kglib.graph.roles import ALL_DEGREE, EXPECTED_MISSING, SMOOTHING, Role, profiles_of, role_of
+from kglib.graph.roles import (
+    ALL_DEGREE,
+    COUNTED_DEGREES,
+    EXPECTED_MISSING,
+    SMOOTHING,
+    Role,
+    expected_missing,
+    profiles_of,
+    role_of,
+)
 from kglib.graph.sampling import all_edges, sample_edges
 from kglib.hiri.model import PathModel
 from kglib.hiri.trie import lengths
@@ -57,7 +66,8 @@ def _lacking_implied(graph: Graph, edge_type: int, paths: PathModel) -> Ints:
 
 def _pool(graph: Graph, role: Role, room: int) -> Ints:
     """The members that Good-Turing expects to lack most, and the outsiders that are most like members."""
-    members, degrees, expected = graph.members(role.edge_type), graph.degrees(role.edge_type), role.expected_missing
+    members, degrees = graph.members(role.edge_type), graph.degrees(role.edge_type)
+    expected = np.array([expected_missing(role, degree, degree) for degree in range(COUNTED_DEGREES + 1)])
     missing = np.where(degrees < len(expected), expected[np.minimum(degrees, len(expected) - 1)], degrees)
     pool, odds = [_lowest(members, graph.key[members] / 2.0**80 - missing, room)], _missing_odds(graph, role)
     for other in np.argsort(-odds, kind="stable")[: int((odds >= LEAST_MISSING).sum())]:

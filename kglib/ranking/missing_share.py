@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from kglib.arrays import Flags, Floats
 from kglib.graph.adjacency import Graph, degrees_of
@@ -15,13 +16,15 @@ from kglib.graph.roles import role_of
 from kglib.ranking.calibration import USUAL_MISSING_SHARE
 
 TOP_SHARES = (0.01, 0.02, 0.04, 0.08, 0.15, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0)  # of the stored facts, the strongest
-LEAST_FACTS = 8
+CUT_WIDTH = 0.3
+LEAST_FACTS = 5
 SINGLE_ANSWER = 0.97  # the share of an edge type's members that have one answer, if it is functional
 LEAST_COVER = 0.25  # a kind of entity speaks for a relation only if it has this share of its members
 KINDS_TRIED, SAMPLED_ENTITIES = 4, 20_000
 MOST_ERROR = 0.5  # of a bound that is worth pooling
 LEAST_ERROR = 0.03
 LOW_QUANTILE = 0.1
+POOLING_ROUNDS, AGREEING_ERRORS = 5, 1.7
 NEARLY_COMPLETE = 0.05  # that some relations lack less than this says nothing of the others
 BELIEVED_ALONE, BELIEVED_TOGETHER = 0.6, 1.3  # a higher bound is more likely a weak rule than so incomplete a graph
 
@@ -41,15 +44,24 @@ class Bound(NamedTuple):
 def candidate_bound(strengths: Floats, stored: Flags, weights: Floats, implied: Flags) -> Bound | None:
     """The absent candidates of one relation for each stored fact, among the strongest of both."""
     ordered, bounds = np.sort(strengths[stored])[::-1], []
+    if len(ordered) < LEAST_FACTS:
+        return None
     absent_weights = weights[~stored][np.argsort(-strengths[~stored])]
     one = float(np.median(absent_weights[:20])) if len(absent_weights) else 1.0  # what one more candidate would weigh
     for count in np.unique(np.ceil(np.multiply(TOP_SHARES, len(ordered))).astype(int)):
+        # The cut is gradual, since hidden facts and absent ones that are otherwise equal may differ a little.
+        top = special.expit((strengths - ordered[count - 1]) / CUT_WIDTH + 1)
+        absent, facts = (weights * top)[~stored], (weights * top)[stored]
         if count >= LEAST_FACTS:
-            top = strengths >= ordered[count - 1]
-            absent, facts = weights[top & ~stored], weights[top & stored]
-            variance = (absent @ absent + one**2) / (absent.sum() + one) ** 2 + 1 / len(facts) - 1 / len(ordered)
-            value = (absent.sum() + one / 2) / facts.sum()
-            bounds.append(Bound(float(value), float(np.sqrt(variance)), implied[top & stored].mean() > 0.5))
+            variance = (
+                (absent @ absent + one**2) / (absent.sum() + one) ** 2
+                + facts @ facts / facts.sum() ** 2
+                - 1 / len(ordered)
+            )
+            mostly_implied = bool(facts @ implied[stored] > facts.sum() / 2)
+            bounds.append(
+                Bound(float((absent.sum() + one / 2) / facts.sum()), float(np.sqrt(variance)), mostly_implied)
+            )
     return min(bounds, key=Bound.upper, default=None)
 
 
@@ -72,11 +84,15 @@ def _pool(bounds: Sequence[Bound]) -> float:
     """The mean of the bounds that agree with the lowest, or the usual share if those are too high to mean anything."""
     if not bounds:
         return USUAL_MISSING_SHARE
-    lowest = np.quantile([bound.upper(1) for bound in bounds], LOW_QUANTILE, method="lower")
-    agreeing = [bound for bound in bounds if bound.upper(-1) <= lowest]
-    weights = [1 / (bound.error**2 + LEAST_ERROR**2) for bound in agreeing]
-    mean = np.exp(np.average([np.log(bound.value) for bound in agreeing], weights=weights))
-    doubt = np.clip(mean / (BELIEVED_TOGETHER if len(agreeing) > 1 else BELIEVED_ALONE) - 1, 0, 1)
+    logs = np.log([bound.value for bound in bounds])
+    errors = np.hypot([bound.error for bound in bounds], LEAST_ERROR)
+    agreeing = logs - errors <= np.quantile(logs + errors, LOW_QUANTILE, method="lower")
+    # The lowest are partly low by chance, so the mean moves on until it lies in the middle of those near it.
+    for _ in range(POOLING_ROUNDS):
+        log_mean = np.average(logs[agreeing], weights=errors[agreeing] ** -2)
+        agreeing |= logs - AGREEING_ERRORS * errors <= log_mean
+    mean = np.exp(log_mean)
+    doubt = np.clip(mean / (BELIEVED_TOGETHER if agreeing.sum() > 1 else BELIEVED_ALONE) - 1, 0, 1)
     return float(mean ** (1 - doubt) * USUAL_MISSING_SHARE**doubt)
 
 

@@ -17,7 +17,6 @@ STRENGTH_FEATURES = {
     **{"own_strength": 0, "query_strength": 0, "own_share": 0},
     **dict.fromkeys(["confidence_best", "confidence_second", "confidence_any", "confidence_1", "implied"], 1),
     **dict.fromkeys(["asker_rule_best", "asker_rule_among_answered", "answer_rule_best"], 1),
-    **dict.fromkeys(["asker_expected_missing", "expected_missing"], 1),
     **dict.fromkeys(["asker_degree", "degree", "log_facts", "log_answers", "log_askers", "best_rule"], 0),
 }
 

@@ -10,6 +10,7 @@ from kglib.arrays import Floats, Ints
 from kglib.graph.adjacency import Query
 from kglib.graph.hiding import hide_answers, hide_links
 from kglib.graph.index import Index
+from kglib.graph.splits import FactSample
 from kglib.graph.statistics import shape_of
 from kglib.hiri.model import untrained_paths
 from kglib.hiri.training import Examples, PathTrainer
@@ -86,14 +87,14 @@ def train_edge_type(
     index: Index,
     edge_type: int,
     discovered: Ints,
-    facts: int,
+    facts: FactSample,
     signals: tuple[type[Signal], ...],
     settings: ModelSettings,
     workspace: Workspace,
 ) -> RelationModel:
-    """Learn one direction of a relation from up to `facts` of its facts: HiRi's weights, and the shortlist's."""
+    """Learn one direction of a relation from a sample of its facts: HiRi's weights, and the shortlist's."""
     ranker, names = ranker_of(settings), layout_of(signals).shortlist_names
-    arguments = index, edge_type, discovered, ranker.fixed_paths, int(facts), settings, workspace
+    arguments = index, edge_type, discovered, ranker.fixed_paths, facts, settings, workspace
     if ranker is HiriRanker:
         return relation_model(index.graph, edge_type, PathTrainer(*arguments).fit()[0], names)
     trainer = ShortlistTrainer(*arguments, signals=signals)

@@ -8,6 +8,7 @@ from pyspark.sql import SparkSession
 
 from kglib.graph.edge_types import forward, is_backward, relation_of
 from kglib.graph.sampling import allot
+from kglib.graph.splits import FactSample
 from kglib.graph.stored import StoredGraph
 from kglib.hiri.discovery import EDGE_SCHEMA, STEPS, corridor_edges, discovered_paths
 from kglib.hiri.walker import Workspace
@@ -22,7 +23,6 @@ from kglib.spark.tasks import pack, task_count
 from kglib.store.files import read_parquet_files
 
 ROWS_PER_QUERY = 20_000  # join rows that cost about as much as answering one query
-MANY_RELATIONS = 250
 FIT_OVERHEAD = 15  # the solvers' fixed cost, in queries
 
 
@@ -47,14 +47,17 @@ def discover(
     scratch.delete()
 
 
-def fit_relations(engine: SparkSession | None, graph: StoredGraph, settings: ModelSettings, model: StoredModel) -> None:
-    """Write the table `relations`, from the table `paths`."""
-    view, files, sizes = graph.view(engine, training=True), model.shipped("paths", engine), graph.sizes
-    limits, ranker = settings.regression, ranker_of(settings)
-    signals = ranker.signals(settings)
-    budget = limits.facts * max(1, len(sizes) / MANY_RELATIONS) ** 0.5
-    facts = np.clip(allot(sizes, budget / 2, 0.5), limits.least_facts, limits.most_facts).astype(np.int64)
-    costs = np.minimum(facts, sizes).repeat(2) + FIT_OVERHEAD
+def fit_relations(
+    engine: SparkSession | None,
+    graph: StoredGraph,
+    facts: list[FactSample],
+    settings: ModelSettings,
+    model: StoredModel,
+) -> None:
+    """Write the table `relations`, from the table `paths` and a sample of each relation's facts."""
+    view, files = graph.view(engine, training=True), model.shipped("paths", engine)
+    signals = ranker_of(settings).signals(settings)
+    costs = np.repeat([sample.count for sample in facts], 2) + FIT_OVERHEAD
 
     def fit(edge_types: list[int]) -> Iterator[pa.RecordBatch]:
         index, workspace = view.open(), Workspace()

@@ -17,7 +17,7 @@ from kglib.graph.stored import StoredGraph
 from kglib.io.locations import Location
 from kglib.kgipsl.training import learn_joint
 from kglib.ranking import quotas
-from kglib.ranking.calibration_sample import sample_relation
+from kglib.ranking.calibration_sample import CalibrationSample, SampleQuota, sample_relation
 from kglib.ranking.examples import Quota, join_examples, ranker_examples
 from kglib.ranking.features import layout_of
 from kglib.ranking.model import SharedModel
@@ -42,19 +42,21 @@ def train(spark: SparkSession, graph: StoredGraph, settings: Settings, folder: L
     """Write a model of the graph into a new folder."""
     check_openmp()
     engine, stored = spark_for(spark, QUERIES_PER_FACT * graph.sizes.sum(), graph.folder, folder), StoredModel(folder)
+    held = held_out_counts(graph)
+    sample = quotas.for_calibration(graph.sizes, held[Fold.CALIBRATION], graph.summary["given_valid"], settings)
     with stage(spark, "discover paths"):
         discover(spark, engine, graph, settings, folder)
     with stage(spark, "fit relations"):
-        fit_relations(engine, graph, settings, stored)
-    ranker, held = ranker_of(settings), held_out_counts(graph)
+        fit_relations(engine, graph, quotas.for_regression(graph.sizes, sample, settings), settings, stored)
+    ranker = ranker_of(settings)
     signals = ranker.signals(settings)
     shared = SharedModel(graph.relations["name"].to_pylist(), signals, layout_of(signals).shortlist_names)
     model = ModelView(graph.view(engine, training=True), stored.shipped("relations", engine), shared, settings)
-    shared, ranking = SHARED_STEPS[ranker](engine, graph, model, held[Fold.RANKER])
+    shared, ranking = SHARED_STEPS[ranker](engine, graph, model, held[Fold.RANKER], sample)
     model = replace(model, shared=shared)
     with stage(spark, "calibrate"):
         valid = valid_metrics(graph, _validate(engine, model, Fold.CALIBRATION, held), held[Fold.CALIBRATION])
-        shared, calibration = calibrate(engine, graph, model, held)
+        shared, calibration = calibrate(engine, graph, model, held[Fold.CALIBRATION], sample)
     (folder / SHARED).write_bytes(json.dumps(shared.to_json()).encode())
     (folder / SUMMARY).write_json({**ranking, **calibration, "valid": valid, "held_out": int(held.sum())})
     learn_joint(spark, graph, stored, held, settings)
@@ -83,18 +85,18 @@ def _for_edge_types(
     engine: Engine, model: ModelView, shares: list[Quota], held: Ints, work: Callable[[EdgeTypeScorer, Quota], Result]
 ) -> list[Result]:
     """The result of `work` for each edge type, in order."""
-    asked = [count * own.answered + own.answerless + own.stored for count, own in zip(held, shares, strict=True)]
+    asked = [count * own.answered + own.answerless + own.stored.count for count, own in zip(held, shares, strict=True)]
     costs = np.repeat(asked, 2) + EDGE_TYPE_OVERHEAD
     groups = pack(range(len(costs)), costs, task_count(engine, costs.sum()))
     return gather(engine, groups, lambda edge_type: work(model.scorer.of(edge_type), shares[relation_of(edge_type)]))
 
 
-def _fit_reranker(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints) -> Step:
+def _fit_reranker(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints, sample: list[SampleQuota]) -> Step:
     from kglib.ranking.boosting import fit_ranker, fit_rate  # executors need not load LightGBM
 
     settings, expected = model.settings, layout_of(model.shared.signals).names.index("asker_expected_missing")
     with stage(engine, "shortlist examples"):
-        shares = quotas.for_reranker(graph.sizes, held, settings)
+        shares = quotas.for_reranker(graph.sizes, held, sample, settings)
         examples = join_examples(_for_edge_types(engine, model, shares, held, ranker_examples))
     with stage(engine, "fit re-ranker"):
         ranker, rate = fit_ranker(examples, settings), fit_rate(examples, examples.leaders[:, expected], settings)
@@ -102,7 +104,7 @@ def _fit_reranker(engine: Engine, graph: StoredGraph, model: ModelView, held: In
     return replace(model.shared, ranker=ranker, rate=rate), summary
 
 
-def _tune_alpha(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints) -> Step:
+def _tune_alpha(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints, sample: list[SampleQuota]) -> Step:
     with stage(engine, "tune alpha"):
         sums = np.array(_for_edge_types(engine, model, quotas.for_validation(held), held, sums_by_alpha))
     alpha, curves = best_alpha(graph, sums)
@@ -114,21 +116,17 @@ def _tune_alpha(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints
 SHARED_STEPS = {Reranker: _fit_reranker, HiriRanker: _tune_alpha}
 
 
-def calibrate(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints) -> Step:
+def calibrate(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints, sample: list[SampleQuota]) -> Step:
     """Fit the probabilities, on the whole graph. `model` is on its training view."""
     from kglib.ranking.calibration_fitting import fit_calibration  # executors need not load LightGBM
 
     settings, training, whole = model.settings, model.graph, replace(model, graph=graph.view(engine))
-    validation = held[Fold.CALIBRATION] if graph.summary["given_valid"] else np.zeros_like(held[0])
-    shares = quotas.for_calibration(graph.sizes, validation, settings)
-    costs = [
-        own.queries + own.facts + own.validation_share * count + EDGE_TYPE_OVERHEAD
-        for own, count in zip(shares, validation, strict=True)
-    ]
-    groups = pack(range(len(shares)), costs, task_count(engine, sum(costs)))
-    samples = gather(
-        engine, groups, lambda relation: sample_relation(whole.scorer, training.open(), relation, shares[relation])
-    )
+    costs = [own.queries + own.facts.count + own.held_share * count for own, count in zip(sample, held, strict=True)]
+
+    def draw(relation: int) -> CalibrationSample:
+        return sample_relation(whole.scorer, training.open(), relation, sample[relation])
+
+    samples = gather(engine, pack(range(len(sample)), costs, task_count(engine, sum(costs))), draw)
     names, stated = model.shared.vocabulary, settings.calibration.missing_share
     corrections, calibration, reliability = fit_calibration(samples, names, stated, settings.seed)
     if stated is None:
