@@ -1,5 +1,6 @@
 """Chooses, among the signals' reasons for a candidate, the few that a person should read, and puts them into words."""
 
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
 
@@ -12,14 +13,13 @@ from kglib.graph.edge_types import inverse, is_backward, relation_of
 from kglib.graph.index import Index
 from kglib.graph.wording import BriefWording, Edge, Wording
 from kglib.ranking.scoring import EdgeTypeScorer
-from kglib.signals.signal import SHORTER_IS_BETTER, Reason
+from kglib.signals.signal import SHORTER_IS_BETTER, STRONG, Reason
 
 EVIDENCE_ITEM = pa.struct(
     {"signal": pa.string(), "text": pa.string(), "steps": pa.list_(pa.struct(dict.fromkeys(PARTS, pa.string())))}
 )
 Item = dict[str, Any]
 SEPARATOR = "; "
-STRONG = 0.15  # the least confidence of a reason that is shown without a warning
 LEAST_LIFT = 2.0  # of its odds over those of the candidate's popularity; a weaker reason is popularity in disguise
 FILLER = 0.5  # a reason with less than this share of the best one's merit is left out
 IDLE = 0.4  # the factor on the merit of a reason that did not raise the score
@@ -53,6 +53,16 @@ def _wording_of(index: Index) -> BriefWording:
     return BriefWording(index)
 
 
+def evidence_item(index: Index, signal: str, describe: Callable[[Wording], str], edges: Sequence[Edge] = ()) -> Item:
+    """An `EVIDENCE_ITEM` that cites these stored facts, in a sentence that is kept short."""
+    entities, relations = index.entities.names, index.relations.names
+    steps = [
+        {"head": entities[head], "relation": relations[relation_of(edge_type)], "tail": entities[tail]}
+        for head, edge_type, tail in map(Edge.forward, edges)
+    ]
+    return {"signal": signal, "text": _wording_of(index)(describe), "steps": steps}
+
+
 class Explainer:
     """Gives the evidence for candidates of the query that a scorer has just answered."""
 
@@ -75,7 +85,10 @@ class Explainer:
         for row, entity in enumerate(entities.tolist()):
             reasons = [(signal, reason) for signal, by_row in found.items() for reason in by_row[row]]
             chosen = self._choose(Edge(query.entity, query.edge_type, entity), reasons, int(having[row]))
-            evidence.append([self._item(signal, reason) for signal, reason in chosen])
+            order = -1 if is_backward(query.edge_type) else 1  # steps lead from the fact's head to its tail
+            evidence.append(
+                [evidence_item(self._index, name, reason.describe, reason.edges[::order]) for name, reason in chosen]
+            )
         return evidence
 
     def _choose(self, fact: Edge, reasons: list[tuple[str, Reason]], having: int) -> list[tuple[str, Reason]]:
@@ -98,12 +111,3 @@ class Explainer:
             return [(signal, best._replace(describe=partial(_weak, best)))]
         describe = partial(_popularity, fact, having, self._askers) if having > 1 else partial(_nothing, fact)
         return [("profiles", Reason(popularity, describe))]
-
-    def _item(self, signal: str, reason: Reason) -> Item:
-        entities, relations = self._index.entities.names, self._index.relations.names
-        edges = reason.edges[::-1] if is_backward(self._scorer.edge_type) else reason.edges
-        steps = [
-            {"head": entities[head], "relation": relations[relation_of(edge_type)], "tail": entities[tail]}
-            for head, edge_type, tail in map(Edge.forward, edges)
-        ]
-        return {"signal": signal, "text": _wording_of(self._index)(reason.describe), "steps": steps}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -44,10 +45,16 @@ class ModelView:
         models = _relation_models(self.relations, tuple(shared.vocabulary), index, tuple(weight_columns))
         return Scorer(index, models, shared, self.settings)
 
-    @cached_property
+    @property
     def scorer(self) -> Scorer:
-        """For use inside a task."""
-        return self.open()
+        """For use inside a task: the calling thread's own."""
+        if (thread := threading.get_ident()) not in self._scorers:
+            self._scorers[thread] = self.open()
+        return self._scorers[thread]
+
+    @cached_property
+    def _scorers(self) -> dict[int, Scorer]:
+        return {}
 
 
 @lru_cache(2)

@@ -14,7 +14,7 @@ from kglib.hiri.model import PathModel
 from kglib.hiri.trie import END, lengths, pad
 from kglib.hiri.walks import Walk, trace
 from kglib.jit import inline_kernel, kernel
-from kglib.signals.signal import SHORTER_IS_BETTER, Reason, Signal, SignalContext
+from kglib.signals.signal import SHORTER_IS_BETTER, STRONG, Reason, Signal, SignalContext
 
 # The query's own entity, then walks that tell how near a candidate is by whatever relations.
 WILDCARD_PATHS = pad((), (ANY,), (ANY,) * 2, (ANY,) * 3, (ANY,) * 4)
@@ -37,7 +37,8 @@ WEIGHT_BEST, WEIGHT_WORST, BEST_RULE, IMPLIED, PREMISES = map(
 )
 TRUSTED_LINK = 0.4  # the confidence of a mirror or a transitive step is no higher than the share of facts stored
 SAME_LINK = 0.9  # a link in the fact's own direction restates it only if it is nearly always right
-PATHS_TRIED = 12  # for the evidence of one candidate; inverse and symmetric relations repeat a route
+MOST_REASONS = 5
+PATHS_TRIED = 10  # for the evidence of one candidate; inverse and symmetric relations repeat a route
 
 
 class PathTable(NamedTuple):
@@ -158,6 +159,7 @@ class Paths(Signal):
         self._trusted_links = table.node[named & (sizes == 1) & (confidences >= TRUSTED_LINK)].tolist()
         shown = np.flatnonzero((model.steps[:, 0] != ANY) & (model.hits > 1))
         self._shown = shown[np.argsort(-(confidences * SHORTER_IS_BETTER**sizes)[shown], kind="stable")]
+        self._shown_nodes = table.node[self._shown]
 
     def propose(self, query: Query) -> None:
         self.context.walker.walk_paths(query)
@@ -175,15 +177,17 @@ class Paths(Signal):
         return np.concatenate(linked) if linked else NO_EDGES
 
     def explain(self, query: Query, places: Ints, weights: Floats) -> list[list[Reason]]:
-        found = _first_arrivals(self._walk, self._table.node[self._shown], places, PATHS_TRIED)
+        found = _first_arrivals(self._walk, self._shown_nodes, places, PATHS_TRIED)
         return [self._reasons(arrivals) for arrivals in found.tolist()]
 
     def _reasons(self, arrivals: list[list[int]]) -> list[Reason]:
-        model, table, reasons = self.context.paths, self._table, {}
+        model, table = self.context.paths, self._table
+        reasons: dict[tuple[int, ...], Reason] = {}
         for number, arrival in arrivals:
-            if number < 0:
+            path = self._shown[number] if number >= 0 else -1
+            if path < 0 or (reasons and table.confidence[path] < STRONG) or len(reasons) == MOST_REASONS:
                 break
-            path, stops = self._shown[number], tuple(trace(self._walk, arrival))
+            stops = tuple(trace(self._walk, arrival))
             # A walk that loops explains nothing that a shorter one does not.
             if stops in reasons or len(set(stops)) < len(stops):
                 continue

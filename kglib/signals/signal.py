@@ -12,6 +12,7 @@ from kglib.graph.wording import Edge, Wording
 from kglib.hiri.model import PathModel
 from kglib.hiri.walker import Walker
 
+STRONG = 0.15  # the least confidence of a reason that is shown without a warning
 SHORTER_IS_BETTER = 0.8  # the factor on a reason's merit as evidence, for each of its steps
 
 
