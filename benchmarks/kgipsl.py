@@ -7,7 +7,7 @@ Each prints a line of JSON.
 
 import json
 import time
-from dataclasses import replace
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -15,23 +15,20 @@ import click
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from benchmarks.splits import PARTS, Split, among, claims_of, planted, split_of
 from kglib import Completer, Model
 from kglib.cli.options import job_session, settings_options
+from kglib.kgipsl.deriving import derive_mined
+from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import Facts
-from kglib.kgipsl.grounding import derive_mined, ground
+from kglib.kgipsl.grounding import ground
 from kglib.kgipsl.metropolis import both_ways, sample_around
-from kglib.kgipsl.program import MinedRule
-from kglib.kgipsl.stage import read_program
-from kglib.kgipsl.tasks import JointTask, Purpose
+from kglib.kgipsl.program import MinedRule, read_program
 from kglib.kgipsl.weights import weights_of
-from kglib.kgipsl.world import World
 from kglib.ranking.classification import average_precision, roc_area
-from kglib.settings import load_settings
+from kglib.settings import flatten
 from kglib.spark.progress import recording_stages
-from kglib.workflows.prediction import fill_gaps
 
 AUDITED = 6000
 
@@ -59,53 +56,49 @@ def reciprocal_ranks(listed: pd.DataFrame, test: pd.DataFrame) -> float:
     return float((1 / (1 + wrong_above[listed.true])).sum())
 
 
-def ground_rule_count(task: JointTask, found: pa.Table) -> int:
-    index, settings, sample = task.model.graph.open(), task.settings, None
-    facts = Facts(*(index.dictionary(part).find_all(found[part].combine_chunks()) for part in PARTS))
+def ground_rule_count(model: Model, found: pd.DataFrame) -> int:
+    """Of the mined rules that have a weight, on the path model's predictions."""
+    index, settings, sample = model.run.graph.view(None).open(), model.settings, None
+    facts = Facts(*(index.dictionary(part).find_all(pa.array(found[part])) for part in PARTS))
     if settings.joint.sampling.enabled:
         seeds = np.append(facts.heads, facts.tails)
         sample = both_ways(index.graph, sample_around(weights_of(index), seeds, settings.joint.sampling, settings.seed))
-    world = World(index, facts, found["probability"].to_numpy(), sample)
-    derive_mined(world, task.mined, settings.joint.max_rows, lambda derived: derived.heads >= 0)
-    return len(ground(world, task.mined, settings.joint.max_rows).owners)
+    store = FactStore(index, facts, found["probability"].to_numpy(), sample)
+    clauses = [rule.clause() for rule in read_program(model.run.model).rules if rule.weight > 0]
+    derive_mined(store, clauses, settings.joint.max_rows)
+    return len(ground(store, clauses, settings.joint.max_rows).owners)
 
 
-def compare_gaps(task: JointTask, found: pa.Table, split: Split) -> dict[str, Any]:
-    """One set of candidates, without the stage, with it, and with it unsampled. The task runs in this process.
+def gaps(model: Model, split: Split, folder: Path) -> dict[str, Any]:
+    """Gap filling without the stage, with it, and with it unsampled.
 
     Recall and MRR count only the test facts that some list holds, so the many that none reaches hide no difference.
     """
-    plain = found.to_pandas()
-    lists, report = (
-        {"without": plain.assign(accepted=plain.probability >= plain.relation.map(task.program.gaps.of))},
-        {},
-    )
-    for name, sampled in (("with", True), ("unsampled", False)):
-        own = replace(task, settings=load_settings(None, {"joint.sampling.enabled": sampled}, task.settings))
-        count, started = ground_rule_count(own, found), time.process_time()
-        lists[name] = pa.Table.from_batches(list(own.judge(own.prepare(found.to_batches())))).to_pandas()
-        report[name] = {"ground_rules": count, "cpu_seconds": round(time.process_time() - started, 2)}
+    changes = {"without": {"joint.enabled": False}, "with": {}, "unsampled": {"joint.sampling.enabled": False}}
+    rules, lists, report = read_program(model.run.model).rules, {}, {}
+    for name, own in changes.items():
+        changed = Model.load(
+            model.spark, folder / "run", settings={**dict(flatten(model.settings.model_dump())), **own}
+        )
+        started = time.perf_counter()
+        lists[name] = changed.predict().drop("evidence_items").toPandas()
+        report[name] = {"seconds": round(time.perf_counter() - started, 1)}
+        if name != "without":
+            report[name]["ground_rules"] = ground_rule_count(changed, lists["without"])
     reached = int(among(split.test, pd.concat(lists.values())).sum())
     for name, listed in lists.items():
         true = among(listed, split.test)
-        report[name] = report.get(name, {}) | {
+        report[name] |= {
             "listed": len(listed),
             "average_precision": round(average_precision(listed.probability.to_numpy(), true, reached), 4),
             "mrr": round(reciprocal_ranks(listed, split.test) / reached, 4),
             "accepted": int(listed.accepted.sum()),
             "accepted_in_test": int(true[listed.accepted].sum()),
-            "conflicts": conflicts(stored(split), listed[listed.accepted], task.program.rules),
+            "conflicts": conflicts(stored(split), listed[listed.accepted], rules),
         }
-    kinds = pd.Series([rule.kind for rule in task.program.rules]).value_counts().to_dict()
-    return {"test_facts": len(split.test), "reached": reached, "rules": kinds, **report}
-
-
-def gaps(model: Model, split: Split, folder: Path) -> dict[str, Any]:
-    spark, run = model.spark, model.run
-    view, file = run.model.view(spark, run.graph.view(spark), model.settings), folder / "candidates.parquet"
-    fill_gaps(spark, run.graph, view).toPandas().to_parquet(file)
-    task = JointTask(view, model.settings, read_program(run.model), [], Purpose.GAPS)
-    return {"budget": model.settings.predict.budget, **compare_gaps(task, pq.read_table(file), split)}
+    kinds = Counter(f"{rule.kind}, {'weighted' if rule.weight else 'at weight 0'}" for rule in rules)
+    sizes = {"budget": model.settings.predict.budget, "test_facts": len(split.test), "reached": reached}
+    return {**sizes, "rules": kinds, **report}
 
 
 def audited(model: Model, facts: pd.DataFrame, folder: Path, budget: int) -> pd.DataFrame:
