@@ -29,6 +29,7 @@ from kglib.settings import Settings
 from kglib.spark.engine import spark_for
 from kglib.spark.progress import log, stage
 from kglib.spark.tasks import gather, pack, task_count
+from kglib.workflows.detector_training import train_detector
 from kglib.workflows.ingest import QUERIES_PER_FACT
 from kglib.workflows.relation_fitting import discover, fit_relations
 
@@ -59,6 +60,7 @@ def train(spark: SparkSession, graph: StoredGraph, settings: Settings, folder: L
         shared, calibration = calibrate(engine, graph, model, held[Fold.CALIBRATION], sample)
     (folder / SHARED).write_bytes(json.dumps(shared.to_json()).encode())
     (folder / SUMMARY).write_json({**ranking, **calibration, "valid": valid, "held_out": int(held.sum())})
+    train_detector(engine, graph, stored, settings)
     learn_joint(spark, graph, stored, held, settings)
     return stored
 

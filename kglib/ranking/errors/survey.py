@@ -1,0 +1,80 @@
+"""What a relation's facts are usually like, counted on bounded samples."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from rapidfuzz import fuzz, process
+
+from kglib.arrays import Floats, Ints
+from kglib.graph.adjacency import Graph, linking_groups
+from kglib.graph.edge_types import backward, forward
+from kglib.graph.index import Index
+from kglib.graph.roles import role_of
+from kglib.graph.sampling import sample_edges
+
+SAMPLED_FACTS = 2000
+LEAST_MIRROR_SHARE = 0.25
+ENDS = ("head", "tail")
+STATISTICS = (
+    *("relation_facts", "mirror_share", "reverse_share", "loop_share", "usual_name_similarity"),
+    *(f"{end}_{name}" for end in ENDS for name in ("single_share", "new_share", "mean_degree", "both_ends_share")),
+)
+
+
+class Survey(NamedTuple):
+    """One relation's counts. In arrays of two rows, the first is for its heads and the second for its tails."""
+
+    relation: int
+    sizes: Ints  # [edge types]: the facts of each
+    sharing: Floats  # [2, edge types]: the entities at that end that also have each edge type
+    linked: Floats  # [edge types]: the facts whose head is also linked to their tail under each other edge type
+    mirror: int  # the edge type that repeats most of its facts, as an inverse relation does, or -1
+    single: Floats  # [2]: the share of the entities at that end that have exactly one fact
+    statistics: dict[str, float]  # by `STATISTICS`: the features that are the same for all its facts
+
+    @property
+    def edge_types(self) -> tuple[int, int]:
+        """Those that lead from its heads, and from its tails."""
+        return forward(self.relation), backward(self.relation)
+
+
+@lru_cache(2)
+def _sizes(index: Index) -> Ints:
+    return np.array([index.graph.degrees(edge_type).sum() for edge_type in range(index.graph.edge_types)], np.int64)
+
+
+def name_similarity(index: Index, entities: Ints, others: Ints) -> Floats:
+    """From 0 to 100, for each entity and the one beside it, by label or else by name; -1 where the other is -1."""
+    texts = [[index.entities.readable(max(entity, 0)) for entity in side.tolist()] for side in (entities, others)]
+    return np.where(others < 0, -1, process.cpdist(texts[0], texts[1], scorer=fuzz.ratio))
+
+
+def _linked(graph: Graph, relation: int, heads: Ints, tails: Ints) -> Floats:
+    edge_types = graph.group_edge_type[linking_groups(graph, heads, tails)[:, 0]]
+    return np.bincount(edge_types[edge_types != forward(relation)], minlength=graph.edge_types) / len(heads)
+
+
+def survey_of(index: Index, relation: int, seed: int) -> Survey:
+    """Count what the detector compares a fact with. The relation must have a fact."""
+    graph, ends = index.graph, (forward(relation), backward(relation))
+    heads, tails = sample_edges(graph, ends[0], SAMPLED_FACTS, index.random(seed, ends[0], "survey"))
+    facts, shares = _sizes(index)[ends[0]], _linked(graph, relation, heads, tails)
+    single = np.array([np.mean(graph.degrees(end) == 1) for end in ends])
+    sharing = np.array([role_of(graph, end).having for end in ends], np.float64)
+    statistics = {
+        "relation_facts": facts,
+        "mirror_share": shares.max(),
+        "reverse_share": shares[ends[1]],
+        "loop_share": np.mean(heads == tails),
+        "usual_name_similarity": name_similarity(index, heads, tails).mean(),
+    }
+    for side, end in enumerate(ENDS):
+        members = len(graph.members(ends[side]))
+        statistics[f"{end}_single_share"] = single[side]
+        statistics[f"{end}_new_share"] = single[side] * members / facts
+        statistics[f"{end}_mean_degree"] = facts / members
+        statistics[f"{end}_both_ends_share"] = sharing[side, ends[1 - side]] / members
+    numbers = {name: float(value) for name, value in statistics.items()}
+    mirror = int(shares.argmax()) if shares.max() >= LEAST_MIRROR_SHARE else -1
+    return Survey(relation, _sizes(index), sharing, shares * facts, mirror, single, numbers)

@@ -1,0 +1,46 @@
+"""Trains the error detector of `audit`, and keeps it in the model's folder."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING
+
+from kglib.graph.stored import StoredGraph
+from kglib.ranking.errors.detector import Detector
+from kglib.ranking.errors.examples import example_counts, join_examples, relation_examples
+from kglib.ranking.errors.settings import DetectorSettings
+from kglib.ranking.stored import StoredModel
+from kglib.settings import Settings
+from kglib.spark.progress import stage
+from kglib.spark.tasks import gather, pack, task_count
+from kglib.store.files import read_json
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+DETECTOR = "detector.json"
+QUERIES_PER_FACT = 4  # a stored fact and a planted error, each from both ends
+RELATION_OVERHEAD = 20  # making a relation ready costs about as much as this many queries
+
+
+def train_detector(spark: SparkSession | None, graph: StoredGraph, model: StoredModel, settings: Settings) -> None:
+    """Learn on the whole graph, which is what `audit` sees. A graph with too few facts gets no detector."""
+    counts = example_counts(graph.sizes, DetectorSettings().facts)
+    relations = [relation for relation, count in enumerate(counts) if count]
+    if not relations:
+        return
+    from kglib.ranking.errors.fitting import fit_detector  # executors need not load LightGBM
+
+    with stage(spark, "learn errors"):
+        view = model.view(spark, graph.view(spark), settings)
+        costs = [QUERIES_PER_FACT * counts[relation] + RELATION_OVERHEAD for relation in relations]
+        groups = pack(relations, costs, task_count(spark, sum(costs)))
+        parts = gather(spark, groups, lambda relation: relation_examples(view.scorer, relation, counts[relation]))
+        if detector := fit_detector(join_examples(parts), settings.seed):
+            (model.folder / DETECTOR).write_bytes(json.dumps(detector.to_json()).encode())
+
+
+def read_detector(model: StoredModel) -> Detector | None:
+    """None for a model that has none."""
+    file = model.folder / DETECTOR
+    return Detector.from_json(read_json(file)) if file.exists() else None
