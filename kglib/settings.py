@@ -13,12 +13,14 @@ from pydantic import BaseModel, Field, ValidationError
 from kglib.errors import SettingsError, did_you_mean
 from kglib.graph.settings import HoldOutSettings
 from kglib.kgipsl.settings import StageSettings
+from kglib.ranking.errors.settings import DetectorSettings
 from kglib.store.settings import NightlySettings
 
 PRESETS = files("kglib") / "presets"
 TRAINING_ONLY = (
     "seed",
     "holdout.",
+    "detector.",
     "paths.",
     "walks.",
     "regression.",
@@ -33,6 +35,7 @@ TRAINING_ONLY = (
 class Settings(StageSettings):
     """Every setting of every job."""
 
+    detector: DetectorSettings = Field(default_factory=DetectorSettings)
     holdout: HoldOutSettings = Field(default_factory=HoldOutSettings)
     nightly: NightlySettings = Field(default_factory=NightlySettings)
 

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 from kglib.graph.stored import StoredGraph
 from kglib.ranking.errors.detector import Detector
 from kglib.ranking.errors.examples import example_counts, join_examples, relation_examples
-from kglib.ranking.errors.settings import DetectorSettings
 from kglib.ranking.stored import StoredModel
 from kglib.settings import Settings
 from kglib.spark.progress import stage
@@ -25,7 +24,7 @@ RELATION_OVERHEAD = 20  # making a relation ready costs about as much as this ma
 
 def train_detector(spark: SparkSession | None, graph: StoredGraph, model: StoredModel, settings: Settings) -> None:
     """Learn on the whole graph, which is what `audit` sees. A graph with too few facts gets no detector."""
-    counts = example_counts(graph.sizes, DetectorSettings().facts)
+    counts = example_counts(graph.sizes, settings.detector.facts)
     relations = [relation for relation, count in enumerate(counts) if count]
     if not relations:
         return
