@@ -3,6 +3,7 @@
 import json
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 PARTS = ["head", "relation", "tail"]
 QUICK = {
@@ -52,9 +53,11 @@ def assert_whole(run):
     assert (run / "report.html").read_text().endswith("</html>")
 
 
-def assert_same_results(run, expected_run):
-    for name in ("predictions", "changes"):
-        pd.testing.assert_frame_equal(table(run, name), table(expected_run, name))
+def assert_same_results(run, expected_run, names=("predictions", "changes")):
+    order = [(part, "ascending") for part in PARTS]
+    for name in names:
+        rows, expected = (pq.read_table(folder / name).sort_by(order).to_pylist() for folder in (run, expected_run))
+        assert rows == expected
 
 
 def expected_changes(earlier_run, later_run, facts, least_change=0.1):

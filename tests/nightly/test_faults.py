@@ -18,7 +18,6 @@ from tests.nightly.nights import (
     contents,
     live,
     summary_of,
-    table,
 )
 
 STAGES = ["graph", "model", "gate", "rejects", "predictions", "changes", "report"]
@@ -119,7 +118,7 @@ def test_lost_predictions_are_made_again_without_a_comparison(spark, dumps, mond
     lost.unlink()
     summary = nightly(spark, dumps / "monday.tsv", store, settings=QUICK)
     assert (summary["status"], summary["changes"]) == ("published", None) and f"{lost} is missing" in caplog.text
-    assert table(live(store)).equals(table(live(monday)))
+    assert_same_results(live(store), live(monday), ["predictions"])
 
 
 def test_too_many_bad_lines_end_the_night_and_are_listed(cli, dumps, monday, store, tmp_path):
