@@ -31,6 +31,8 @@ public class MiniHadoop {
     conf.set("yarn.scheduler.maximum-allocation-mb", "16384");
     // Without this the mini cluster turns off the checks of physical and virtual memory, which are on by default.
     conf.set("yarn.minicluster.control-resource-monitoring", "true");
+    // Else the node manager leaves the killing to control groups, which it does not have here.
+    conf.set("yarn.nodemanager.resource.memory.enforced", "false");
     conf.set("yarn.scheduler.minimum-allocation-mb", "256");
     conf.set("yarn.scheduler.capacity.root.queues", "default");
     conf.set("yarn.scheduler.capacity.root.default.capacity", "100");

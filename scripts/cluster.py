@@ -30,7 +30,7 @@ LOG_SETTINGS = f"{QUIET_LOG} -Dkglib.log=info"
 # What a site's spark-defaults.conf would hold: here, sizes for two cores.
 SITE_DEFAULTS = {
     "spark.driver.memory": "1g",
-    "spark.driver.memoryOverhead": "2g",
+    "spark.driver.memoryOverhead": "3g",
     "spark.driver.defaultJavaOptions": QUICK_JVM,
     "spark.executor.instances": "2",
     "spark.executor.cores": "1",
@@ -39,6 +39,8 @@ SITE_DEFAULTS = {
     "spark.executor.defaultJavaOptions": QUICK_JVM,
     "spark.sql.shuffle.partitions": "4",
     "spark.ui.enabled": "false",
+    # An idle JVM reserves 3 GiB of address space, and YARN allows 2.1 times a container's memory.
+    "spark.yarn.am.memoryOverhead": "1536m",
 }
 
 Start = Callable[[str, Sequence[str | Path], str], str]
@@ -58,6 +60,7 @@ def start_yarn(start: Start, folder: Path) -> dict[str, str]:
         jars / "*",
     ]
     options = [*QUICK_JVM.split(), *LOG_SETTINGS.split(), "--add-opens=java.base/java.lang=ALL-UNNAMED"]
+    options.append("-Djdk.lang.Process.launchMechanism=VFORK")  # without its native library, a chmod for each file
     source = Path(__file__).resolve().with_name("MiniHadoop.java")
     command = [find_java(), *options, "-cp", os.pathsep.join(map(str, class_path)), source]
     hdfs = start("hadoop", command, r"MiniHadoop serves (\S+)")

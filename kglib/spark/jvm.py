@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import subprocess
-import sys
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -61,8 +60,6 @@ def _java_options(options: SubmitOptions, quick_compiler: bool) -> list[str]:
     if not re.search(r"\+Use\w+GC", " ".join(given)):
         chosen.append("-XX:+UseParallelGC")
     if options.is_local:
-        if sys.platform == "linux":
-            chosen.append("-XX:+UseTransparentHugePages")
         if quick_compiler:
             chosen += QUICK_COMPILER
         chosen += class_archive.java_options()
