@@ -8,9 +8,9 @@ from kglib.errors import InputError
 from kglib.graph import building
 from kglib.graph.lookup import resolve
 from kglib.graph.sampling import sample_edges
-from kglib.graph.splits import hold_out
-from kglib.graph.statistics import category, find_twin
-from tests.graphs import index_of, matrices_of, random_triples
+from kglib.graph.splits import FactSample, hold_out
+from kglib.graph.statistics import Twin, category, find_twin
+from tests.graphs import index_of, key_of, matrices_of, random_triples
 
 
 @pytest.mark.parametrize("shard_edges", [1 << 24, 16])
@@ -35,28 +35,63 @@ def test_categories_follow_equations_1_and_2():
     assert [category(*size) for size in sizes] == ["1:1", "1:1", "1:M", "M:1", "M:M"]
 
 
-def held_names(index, relation, twin):
+def held_names(index, relation):
     names = index.entities.names
-    return {
-        (names[head], names[tail])
-        for block in hold_out(index, relation, twin, 0.3, 1)
-        for head, tail in zip(*block, strict=True)
-    }
+    blocks = hold_out(index, relation, 0.3, 1)
+    return {(names[head], names[tail]) for block in blocks for head, tail in zip(*block, strict=True)}
 
 
-def test_a_fact_is_held_out_with_its_twin_and_whatever_else_the_graph_holds(tmp_path):
-    pairs = {(head, tail) for head, _, tail in random_triples(0, 40, 1, 300)}
-    triples = [fact for head, tail in pairs for fact in ((head, "child", tail), (tail, "parent", head))]
-    index = index_of(triples, tmp_path / "one")
-    twins = [find_twin(index.graph, edge_type, np.random.default_rng(0)) for edge_type in (0, 2)]
-    assert twins == [3, 1]
-    held = held_names(index, 0, 3)
-    assert 0.2 < len(held) / len(pairs) < 0.4
-    assert held == {pair[::-1] for pair in held_names(index, 1, 1)}
-    assert held == held_names(index_of([*triples, ("a", "aunt", "b")], tmp_path / "two"), 1, 5)
+def parents(unmirrored):
+    """`child` and `parent`, which lacks the mirrors of the first few pairs."""
+    pairs = sorted({(head, tail) for head, _, tail in random_triples(0, 100, 1, 1000)})
+    return [(head, "child", tail) for head, tail in pairs] + [
+        (tail, "parent", head) for head, tail in pairs[unmirrored:]
+    ]
 
 
-def test_names_are_found_in_byte_order_and_misspelt_ones_get_suggestions(tmp_path):
+def with_twins(triples, folder):
+    graph = index_of(triples, folder / "plain").graph
+    twins = {relation: find_twin(graph, 2 * relation, np.random.default_rng(0)) for relation in (0, 1)}
+    return index_of(triples, folder / "twins", twins=twins)
+
+
+def test_facts_go_missing_with_their_mirrors_the_more_the_more_have_one(tmp_path):
+    together = []
+    for unmirrored in (0, 10, 20, 40):
+        index = with_twins(parents(unmirrored), tmp_path / str(unmirrored))
+        held, mirrors = held_names(index, 0), {pair[::-1] for pair in held_names(index, 1)}
+        assert 250 < len(held) < 330
+        together.append(len(held & mirrors) / len(held))
+    assert together == pytest.approx([0.93, 0.72, 0.5, 0.3], abs=0.08)
+
+
+def test_a_twin_does_not_depend_on_the_sample(tmp_path):
+    graph = index_of(parents(25), tmp_path).graph
+    twins = {find_twin(graph, 0, np.random.default_rng(seed)) for seed in range(20)}
+    assert twins == {Twin(3, 1 - 25 / graph.degrees(0).sum())}
+
+
+def test_a_fact_is_held_out_whatever_else_the_graph_holds(tmp_path):
+    larger = index_of([*parents(100), ("a", "aunt", "b")], tmp_path / "larger")
+    assert held_names(index_of(parents(100), tmp_path / "one"), 0) == held_names(larger, 1)
+
+
+def test_reserved_facts_and_the_others_split_a_relation_from_both_ends(tmp_path):
+    index, sample = index_of(parents(0), tmp_path), FactSample(10_000, 0.25)
+
+    def drawn(edge_type, reserved):
+        return set(zip(*sample.draw(index, edge_type, np.random.default_rng(0), 0, reserved), strict=True))
+
+    assert len(drawn(0, True)) == pytest.approx(0.25 * index.graph.degrees(0).sum(), rel=0.15)
+    assert (
+        len(drawn(0, True) | drawn(0, False))
+        == len(drawn(0, True)) + len(drawn(0, False))
+        == index.graph.degrees(0).sum()
+    )
+    assert drawn(0, True) == {pair[::-1] for pair in drawn(1, True)}
+
+
+def test_names_are_found_and_misspelt_ones_get_suggestions(tmp_path):
     index = index_of([("Zoë", "r", "zebra"), ("007", "r", "Tom Alder"), ("😀", "r", "nan")], tmp_path)
     for name in ("Zoë", "zebra", "007", "😀", "nan"):
         assert index.entities.names[resolve(index.entities, name, "entity")] == name
@@ -69,7 +104,7 @@ def test_many_names_are_found_as_a_dictionary_finds_them(tmp_path, seed):
     draw = random.Random(seed)
     words = ["".join(draw.choices("ab é😀", k=draw.randrange(1, 7))) for _ in range(3000)]
     entities = index_of([(word, "r", word) for word in words[:1500]], tmp_path).entities
-    ids = {name: number for number, name in enumerate(sorted(set(words[:1500])))}
+    ids = {name: number for number, name in enumerate(sorted(set(words[:1500]), key=key_of))}
     wanted = [*words, "", None]
     assert entities.find_all(pa.array(wanted)[5:]).tolist() == [ids.get(word, len(ids)) for word in wanted[5:]]
     assert entities.find_all(pa.array([], pa.string())).tolist() == []

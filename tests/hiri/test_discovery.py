@@ -9,6 +9,7 @@ from kglib.hiri.discovery import EDGE_SCHEMA, STEPS, corridor_edges, discovered_
 from kglib.hiri.settings import PathSettings
 from kglib.hiri.trie import END
 from kglib.io.locations import locate
+from kglib.spark.table import spark_schema
 from tests.graphs import index_of, matrices_of, random_triples
 
 UNCAPPED = {"group_cap": 1000, "entity_cap": 1000, "candidates": 20_000}
@@ -45,7 +46,7 @@ def test_motifs_find_what_brute_force_finds(spark, tmp_path, triples, longest, f
     index = index_of(triples, tmp_path)
     settings = PathSettings(max_length=longest, forward_only=forward_only, **UNCAPPED)
     edges = corridor_edges(index, dict.fromkeys(range(len(index.relations)), 10**9), settings, 0)
-    corridors = spark.createDataFrame(pa.Table.from_batches(edges).to_pandas(), EDGE_SCHEMA)
+    corridors = spark.createDataFrame(pa.Table.from_batches(edges).to_pandas(), spark_schema(EDGE_SCHEMA))
     paths = discovered_paths(corridors, settings, 2, locate(tmp_path / "corridors")).collect()
     found = {(row.edge_type, tuple(row[step] for step in STEPS if row[step] != END)): row.support for row in paths}
     assert found == brute_force(matrices_of(index, triples), longest, forward_only)

@@ -10,17 +10,17 @@ from tests.graphs import random_triples
 
 
 @pytest.mark.parametrize("large", [False, True])
-def test_the_stored_ids_spell_the_distinct_facts(spark, table, tmp_path, monkeypatch, large):
+def test_the_stored_ids_spell_the_distinct_facts(spark, tmp_path, monkeypatch, large):
     if large:
         monkeypatch.setattr(ingest, "PARTITION_FACTS", 50)
     triples = [*random_triples(0, 60, 4, 200), ("Zoë", "a 'b'", "007"), ("😀", 'r"', "nan")]
     triples += triples[:9]
-    inputs = ingest.Inputs(table(triples))
+    inputs = ingest.Inputs(pd.DataFrame(triples, columns=["head", "relation", "tail"]))
     graph = ingest.ingest(spark, inputs, Settings(), locate(tmp_path / "graph"), locate(tmp_path / "scratch"))
     facts, entities, relations = (
         pd.read_parquet(tmp_path / "graph" / name) for name in ("facts", "entities", "relations")
     )
-    assert entities["name"].is_monotonic_increasing
+    assert entities["key"].is_monotonic_increasing
     spelt = zip(
         entities["name"][facts["head"]],
         relations["name"][facts["relation"]],
