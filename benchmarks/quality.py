@@ -1,17 +1,25 @@
 """Trains and evaluates on data sets, each a folder with train, valid and test files.
 
-python -m benchmarks.quality WORK DATA/fb15k-237 DATA/wn18rr [--conf hiri] [--ablation] [--calibration]
+python -m benchmarks.quality WORK DATA/fb15k-237 DATA/wn18rr [--conf hiri] [--ablation] [--reingest]
 """
 
 import json
+import shutil
 from pathlib import Path
 
 import click
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from benchmarks.measuring import kglib, print_table, split_file
-from benchmarks.splits import among, read
+from benchmarks.splits import read
+from kglib.columns import PARTS
+from kglib.graph.edge_types import backward, forward
+from kglib.io.locations import locate
+from kglib.ranking.protocol import filter_answers
+from kglib.ranking.ranks import filtered_ranks
+from kglib.workflows.run import Run
 
 METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
 ABLATIONS = {
@@ -29,17 +37,31 @@ def train_and_evaluate(data, run, options=()):
     return json.loads((run / "metrics.json").read_text())["test"], training, ranking
 
 
-def calibration_error(data, run):
-    """Gap predictions of probability 0.1 or more, judged by the test facts, which nothing before has seen."""
-    hidden = read(split_file(data, "test"))
-    stored = json.loads(next(run.glob("graph-*/graph.json")).read_text())["facts"]
-    # Only the test facts can count as true here, so they are all that the model should take to be missing.
-    share = f"calibration.missing_share={len(hidden) / stored}"
-    predicting = kglib("predict", "--run", run, "--out", f"{run}.gaps", "--set", share, log=f"{run}.predict.log")
-    gaps = pd.read_parquet(f"{run}.gaps").query("probability >= 0.1")
-    true = among(gaps, hidden)
-    bins = np.minimum(gaps.probability * 10, 9).astype(int)
-    return len(gaps), np.abs(np.bincount(bins, gaps.probability - true)).sum() / len(gaps), predicting
+def mrr_after_ingest(data, run, extra_share):
+    """The test MRR of the run's model on its training file, ingested anew with a share of validation facts more."""
+    train, valid, copy = read(split_file(data, "train")), read(split_file(data, "valid")), Path(f"{run}.ingested")
+    shutil.rmtree(copy, ignore_errors=True)
+    shutil.copytree(run, copy)
+    pd.concat([train, valid.head(round(extra_share * len(train)))]).to_parquet(f"{copy}.parquet", index=False)
+    kglib("ingest", "--triples", f"{copy}.parquet", "--out", copy, log=f"{copy}.log")
+    return filtered_mrr(copy, read(split_file(data, "test")), valid)
+
+
+def filtered_mrr(folder, test, also_true):
+    """`evaluate` would not filter the validation facts, which the new graph lacks."""
+    run = Run.open(locate(folder))
+    scorer, reciprocals = run.model.view(None, run.graph.view(None), run.settings()).scorer, []
+    facts = pd.concat([test.assign(tested=True), also_true.assign(tested=False)])
+    for part in PARTS:
+        facts[part] = scorer.index.dictionary(part).find_all(pa.array(facts[part]))
+    for asked, answer, direction in (("head", "tail", forward), ("tail", "head", backward)):
+        for relation, own in facts.groupby("relation"):
+            ranker = scorer.of(direction(relation))
+            for entity, rows in own[own[asked].isin(own[asked][own.tested])].groupby(asked):
+                answers, true = ranker.answer(ranker.query(entity)), rows[answer].to_numpy().copy()
+                filtered = filter_answers(ranker, answers, true[rows.tested], true)
+                reciprocals += list(1 / filtered_ranks(answers.scores, *filtered))
+    return np.mean(reciprocals)
 
 
 @click.command(help=__doc__)
@@ -47,10 +69,10 @@ def calibration_error(data, run):
 @click.argument("data_sets", nargs=-1, type=Path)
 @click.option("--conf", default="default")
 @click.option("--ablation", is_flag=True, help="Also train with parts of the model switched off.")
-@click.option("--calibration", is_flag=True, help="Also measure the expected calibration error of gap predictions.")
-def main(work, data_sets, conf, ablation, calibration):
+@click.option("--reingest", is_flag=True, help="Also rank after ingesting the training file again, and 3% more facts.")
+def main(work, data_sets, conf, ablation, reingest):
     work.mkdir(parents=True, exist_ok=True)
-    rows, errors = [], []
+    rows, again = [], []
     for data in data_sets:
         for number, (name, changes) in enumerate({conf: [], **(ABLATIONS if ablation else {})}.items()):
             run = work / f"{data.name}-{conf}{number or ''}"
@@ -60,12 +82,12 @@ def main(work, data_sets, conf, ablation, calibration):
             figures = (f"{figure:.3f}" for figure in (*map(metrics.get, METRICS), metrics["popularity"]["mrr"]))
             rows.append([data.name, name, *figures, training, ranking])
             click.echo(" ".join(map(str, rows[-1])), err=True)
-        if calibration:
-            count, error, predicting = calibration_error(data, work / f"{data.name}-{conf}")
-            errors.append([data.name, count, f"{error:.3f}", predicting])
+        if reingest:
+            run = work / f"{data.name}-{conf}"
+            again.append([data.name, *(f"{mrr_after_ingest(data, run, share):.3f}" for share in (0, 0.03))])
     print_table(["data", "model", *METRICS, "popularity's MRR", "train", "evaluate"], rows)
-    if errors:
-        print_table(["data", "predictions", "expected calibration error", "predict"], errors)
+    if again:
+        print_table(["data", "MRR after ingesting the training file", "with 3% more facts"], again)
 
 
 if __name__ == "__main__":

@@ -15,9 +15,8 @@ import numpy as np
 from benchmarks.events import Effort, logged
 from benchmarks.generator import generate
 from benchmarks.measuring import print_table
-from kglib.graph.statistics import asking_edge_type
 from kglib.io.locations import locate
-from kglib.ranking.gaps import plausible_entities
+from kglib.ranking.answers import gap_queries
 from kglib.ranking.verdicts import Judge
 from kglib.workflows.run import Run
 
@@ -43,11 +42,8 @@ def query_times(folder):
             return 1000 * (time.process_time() - started) / len(entities)
 
         relations = [index.relations.find(f"r{number}") for number in TIMED_RELATIONS]
-        edge_types = [asking_edge_type(graph, relation) for relation in relations]
-        gaps = {
-            edge_type: plausible_entities(index, scorer.of(edge_type).explorer.role, TIMED_QUERIES)
-            for edge_type in edge_types
-        }
+        gaps = dict(gap_queries(scorer, relation, TIMED_QUERIES) for relation in relations)
+        edge_types = list(gaps)
         _, usual = (
             [milliseconds(edge_type, gaps[edge_type][half::2].tolist()) for edge_type in edge_types] for half in (0, 1)
         )

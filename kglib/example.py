@@ -22,6 +22,8 @@ HELD_OUT = 0.06  # the share of the facts for validation, and again for the test
 
 
 class World(NamedTuple):
+    """The example's facts, split three ways."""
+
     train: list[Triple]
     valid: list[Triple]
     test: list[Triple]
@@ -59,7 +61,9 @@ def world(seed: int = 0) -> World:
         draw.shuffle(people)
         for first in range(0, len(people) - 1, CLASS_SIZE):
             pairs = list(combinations(people[first : first + CLASS_SIZE], 2))
-            links = [("classmate", pair) for pair in pairs] + [("married_to", pairs[0])] * (draw.random() < 0.6)
+            links = [("classmate", pair) for pair in pairs]
+            if draw.random() < 0.6:
+                links.append(("married_to", pairs[0]))
             facts |= {fact for name, (one, other) in links for fact in ((one, name, other), (other, name, one))}
     shuffled = draw.sample(sorted(facts), len(facts))
     held = round(HELD_OUT * len(shuffled))

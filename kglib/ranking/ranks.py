@@ -31,5 +31,6 @@ def rank_sums(ranks: Floats) -> Floats:
 
 
 def metrics_of(sums: Floats) -> dict[str, float]:
+    """MRR and the hits, from `rank_sums`."""
     names = ("mrr", *(f"hits@{top}" for top in HITS_AT))
     return {name: round(float(total / max(sums[0], 1)), 6) for name, total in zip(names, sums[1:], strict=False)}

@@ -26,9 +26,10 @@ def own_signal():
 
 
 def test_its_feature_reaches_the_reranker_and_the_evidence(spark, tmp_path, own_signal):
+    SIGNALS[-1].shortlist_width = 0  # so that only the re-ranker can tell the answer
     draw = random.Random(0)
-    words = sorted({"".join(draw.choices("abcdefgh", k=6)) for _ in range(150)})
-    facts = [(f"{word} {number}", "member_of", f"{word} club") for word in words for number in range(4)]
+    words = sorted({"".join(draw.choices("abcdefgh", k=6)) for _ in range(80)})
+    facts = [(f"{word} {number}", "member_of", f"{word} club") for word in words for number in range(8)]
     test = draw.sample(facts, 40)
     known = [fact for fact in facts if fact not in test] + [(head, "type", "person") for head, _, _ in test]
     Completer(spark).fit(pd.DataFrame(known, columns=["head", "relation", "tail"]), path=tmp_path / "run")

@@ -45,9 +45,9 @@ def test_rules_with_constants_equal_plain_counting(tmp_path, seed):
     ],
 )
 def test_a_hidden_fact_has_the_features_of_an_absent_one(tmp_path, signal, names):
-    triples = random_triples(0, facts=90)
+    triples = [fact for fact in random_triples(0, facts=90) if fact[0] != fact[2]]
     whole = index_of(triples, tmp_path / "whole")
-    for number, (head, _, tail) in enumerate([fact for fact in triples if fact[1] == "r0" and fact[0] != fact[2]][:8]):
+    for number, (head, _, tail) in enumerate([fact for fact in triples if fact[1] == "r0"][:8]):
         without = index_of([fact for fact in triples if {fact[0], fact[2]} != {head, tail}], tmp_path / str(number))
         entity, answer = whole.entities.find(head), whole.entities.find(tail)
         hidden = features_by_name(scorer_of(whole, 0), hide_links(whole.graph, entity, 0, np.array([answer])), signal)
