@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 TableFormat = Literal["parquet", "tsv", "csv"]
 SEPARATORS = {"tsv": "\t", "csv": ","}
-NEEDS_QUOTES = {"tsv": r'\t|^[" ]| \z', "csv": r'[",;\t]|^ | \z'}
+NEEDS_QUOTES = {"tsv": r'\t|^[" ]| \z', "csv": r'[",;\t]|^[ #]| \z'}
 FORMULA_START = r"^('*\s*[=+\-@]|\t)"  # readers take one apostrophe off again
 
 

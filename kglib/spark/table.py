@@ -1,6 +1,6 @@
 """A table of Arrow batches that lies in this process or in Spark, so that a job's logic is written once for both.
 
-Wherever `spark` is None the work runs in the calling process, as one task, and PySpark is not imported.
+Wherever `spark` is None the work runs in the calling process, and PySpark is not imported.
 """
 
 from __future__ import annotations
@@ -11,11 +11,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kglib.arrays import run_slices
 from kglib.spark.shipping import ship_code
+from kglib.spark.threads import in_threads
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
@@ -97,17 +100,27 @@ class Table(ABC):
 
 
 class LocalTable(Table):
-    """One partition in this process's memory. Every step is computed at once."""
+    """An Arrow table, which is `rows`. Every step is computed at once, its partitions on a few threads."""
 
-    def __init__(self, rows: pa.Table) -> None:
-        self.spark, self.rows, self.schema = None, rows, rows.schema
+    def __init__(self, *partitions: pa.Table) -> None:
+        self._partitions, self.rows = partitions, pa.concat_tables(partitions)
+        self.spark, self.schema = None, self.rows.schema
 
     def map(self, work: Work, schema: pa.Schema) -> Table:
-        batches = (batch for batch in self.rows.to_batches(BATCH_ROWS) if len(batch))
-        return LocalTable(pa.Table.from_batches(_conform(work(batches), schema), schema))
+        def run(partition: pa.Table) -> pa.Table:
+            batches = (batch for batch in partition.to_batches(BATCH_ROWS) if len(batch))
+            return pa.Table.from_batches(_conform(work(batches), schema), schema)
+
+        return LocalTable(*in_threads(run, self._partitions))
 
     def repartition(self, count: int, *columns: str) -> Table:
-        return self
+        if count == 1:
+            return LocalTable(self.rows)
+        keys = np.zeros(len(self.rows), np.int64) if columns else np.arange(len(self.rows))
+        for name in columns:
+            codes = pc.dictionary_encode(self.rows[name].combine_chunks(), null_encoding="encode").indices
+            keys = keys + codes.to_numpy()
+        return LocalTable(*(self.rows.filter(keys % count == number) for number in range(count)))
 
     def select(self, *columns: str) -> Table:
         return LocalTable(self.rows.select(columns))
@@ -211,7 +224,8 @@ def distribute(
                 yield from work(items[number])
 
     if spark is None:
-        return LocalTable(pa.table({"id": range(len(items))})).map(run, schema)
+        numbers = pa.table({"id": np.arange(len(items))})
+        return LocalTable(*(numbers.slice(row, 1) for row in range(max(1, len(items))))).map(run, schema)
     return SparkTable(spark.range(len(items), numPartitions=max(1, len(items)))).map(run, schema)
 
 

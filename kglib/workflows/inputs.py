@@ -38,9 +38,9 @@ def read_queries(session: Session, source: Source, settings: InputSettings, scra
 
 
 def _reader(session: Session, source: Source, settings: InputSettings) -> SparkSession | None:
-    if is_small_local(source, settings):
+    """The session that has to read the source, or None if this process can."""
+    is_small = is_small_local(source, settings)
+    if is_small and isinstance(source, str | os.PathLike):
         # A plain path lies on the session's default file system.
-        is_path = isinstance(source, str | os.PathLike)
-        if not is_path or isinstance(locate(os.fspath(source), running(session)), LocalLocation):
-            return None
-    return started(session)
+        is_small = isinstance(locate(source, running(session)), LocalLocation)
+    return None if is_small else started(session)

@@ -11,11 +11,13 @@ import pyarrow.compute as pc
 
 from kglib.columns import PARTS
 from kglib.graph.edge_types import is_backward
+from kglib.kgipsl.claims import CLAIMS
 from kglib.kgipsl.stage import ID_COLUMNS, JointStage, Purpose
 from kglib.ranking.answers import VERDICT_SCHEMA, judge_facts
 from kglib.ranking.calibration import LEAST_PROBABLE, LOWEST_SCORE
 from kglib.spark.progress import log, stage
 from kglib.spark.table import SortKey, Table, groups_of, on_engine
+from kglib.workflows import audit
 from kglib.workflows.inputs import read_facts
 from kglib.workflows.job import Job, Output
 from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
 
 ORDER: list[SortKey] = [("probability", "descending")]
 ORDER += [(part, "ascending") for part in PARTS]
-CLAIMS = pa.field("claims", pa.list_(pa.struct({"source": pa.string(), "confidence": pa.float32()})))
 QUERIES_PER_FACT = 2  # one from each end
 
 
@@ -44,16 +45,10 @@ def score_triples(job: Job, source: Source, output: Output) -> Table:
 def audit_graph(job: Job, budget: int | None, output: Output) -> Table:
     """A verdict on each stored fact, or on about `budget` of them, the most doubtful first."""
     facts = job.run.graph.summary["facts"]
-    from kglib.spark.engine import started
-    from kglib.spark.table import as_table
-    from kglib.workflows import audit
-
-    spark = job.spark_for(QUERIES_PER_FACT * min(facts, budget or facts))
-    spark = spark if hasattr(audit, "ORDER") else started(job.session)
-    order = getattr(audit, "ORDER", [(name, "ascending") for name in ("probability", "score", *PARTS)])
+    spark = job.spark_for(audit.QUERIES_PER_FACT * min(facts, budget or facts))
     with job.scratch(output) as scratch, stage(spark, "audit"):
         joint = job.joint(spark)
-        return output.deliver(joint.checked(as_table(audit.audit(joint, budget)).save(scratch / "unsorted")), order)
+        return output.deliver(joint.checked(audit.audit(joint, budget).save(scratch / "unsorted")), audit.ORDER)
 
 
 def judge_triples(joint: JointStage, triples: Table, relation_rows: Mapping[str, int]) -> Table:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from kglib.columns import PARTS
 from kglib.errors import InputError
-from kglib.graph.edge_types import backward, forward, is_backward, relation_of
+from kglib.graph.edge_types import backward, forward
 from kglib.graph.lookup import unknown_name
 from kglib.kgipsl.stage import JointStage, Purpose
 from kglib.ranking.answers import ANSWER_SCHEMA, best_answers, gap_queries
@@ -138,17 +138,3 @@ def _check_names(asked: Table, model: ModelView) -> None:
 def _line_order(row: dict[str, str]) -> tuple[int, str]:
     """So that line 9 comes before line 10."""
     return len(row["place"]), row["place"]
-
-
-def verdict_columns(index, edge_type: int, verdicts: list) -> dict[str, pa.Array]:
-    """The columns that every result starts with."""
-    entities, answers, _, scores, probabilities, evidence, *_ = zip(*verdicts, strict=True)
-    heads, tails = (answers, entities) if is_backward(edge_type) else (entities, answers)
-    return {
-        "head": index.entities.names.take(np.array(heads)),
-        "relation": pa.repeat(index.relations.names[relation_of(edge_type)], len(verdicts)),
-        "tail": index.entities.names.take(np.array(tails)),
-        "score": pa.array(scores, pa.float64()),
-        "probability": pa.array(probabilities, pa.float64()),
-        "evidence": pa.array(evidence, pa.string()),
-    }
