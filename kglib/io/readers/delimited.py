@@ -23,7 +23,7 @@ from kglib.io.readers.headers import (
     naming_cure,
     plain_word,
 )
-from kglib.io.readers.rows import FALSE_WORDS, LABELS, TRIPLES, TRUE_WORDS, Malformed, RowType
+from kglib.io.readers.rows import LABELS, TRIPLES, Malformed, RowType, is_mark
 from kglib.io.readers.settings import SEPARATOR_NAMES, InputSettings
 from kglib.io.readers.tables import columns_in_order
 from kglib.io.readers.tally import Tally
@@ -243,11 +243,11 @@ def _columns_without_header(name: str, rows: Rows, row_type: RowType) -> tuple[C
     if not wide or 2 * len(wide) < len(rows):
         return columns_in_order(row_type, least), least
     [(width, _)] = Counter(map(len, wide.values())).most_common(1)
-    fourth = [cells[least].lower() for cells in wide.values()]
+    fourth = [cells[least] for cells in wide.values()]
     if row_type == TRIPLES:
         if width == 4 and set(fourth) == {"."}:
             return columns_in_order(row_type, least), width
-        if width == 4 and set(fourth) <= {*TRUE_WORDS, *FALSE_WORDS} and not all(map(_is_confidence, fourth)):
+        if width == 4 and is_mark(fourth).all() and not all(map(_is_confidence, fourth)):
             return Columns({"head": 0, "relation": 1, "tail": 2, "truth": 3}, order_assumed=True), width
         if 2 * sum(map(_is_confidence, fourth)) > len(fourth) and width <= len(row_type.roles):
             return columns_in_order(row_type, width), width

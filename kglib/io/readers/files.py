@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import bz2
-import io
 import lzma
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -43,8 +41,6 @@ class InputFile:
 
     location: Location
     size: int
-    spark: SparkSession | None = None
-    """Needed to open a file that is not on local disk."""
 
     def __str__(self) -> str:
         return str(self.location)
@@ -65,12 +61,6 @@ class InputFile:
         """A guess at the size once unpacked."""
         return self.size * (COMPRESSION_RATIO if self.compression else 1)
 
-    def open(self) -> IO[bytes]:
-        """The stored bytes."""
-        if isinstance(self.location, LocalLocation):
-            return self.location.path.open("rb")
-        return io.BufferedReader(_HadoopStream(self), 2**16)
-
     def peek(self, position: int, length: int) -> bytes:
         """A few of the stored bytes."""
         with reading(self, unpack=False) as stream:
@@ -78,42 +68,12 @@ class InputFile:
             return stream.read(length)
 
 
-class _HadoopStream(io.RawIOBase):
-    def __init__(self, file: InputFile) -> None:
-        assert file.spark
-        files, path = hadoop_path(file.spark, file.location.uri)
-        self._utilities = file.spark.sparkContext._jvm.org.apache.commons.io.IOUtils  # type: ignore[union-attr]
-        self._stream, self._size, self._position = files.open(path), file.size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        self._stream.seek(self._position)
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        length = min(len(buffer), self._size - self._position)
-        buffer[:length] = self._utilities.toByteArray(self._stream, length)
-        self._position += length
-        return length
-
-    def close(self) -> None:
-        if not self.closed:
-            self._stream.close()
-        super().close()
-
-
 @contextmanager
 def reading(file: InputFile, unpack: bool = True) -> Iterator[IO[bytes]]:
     """The file's text. A failure to open or unpack it is an `InputError`."""
     with ExitStack() as stack:
         try:
-            stream: Any = stack.enter_context(file.open())
+            stream: Any = stack.enter_context(file.location.open())
         except OSError as error:
             raise InputError(f"Cannot read {file}: {error.strerror}; check its path and permissions.") from None
         if unpack and file.compression:
@@ -128,46 +88,31 @@ def reading(file: InputFile, unpack: bool = True) -> Iterator[IO[bytes]]:
 
 def find_roots(spark: SparkSession | None, path: PathLike | Location) -> list[Location]:
     """The file or folder at a path, else all that match it as a glob."""
-    location = locate(path, spark) if str(path) else None
-    if location and location.exists():
+    if not str(path):
+        raise InputError("An input's path is empty; name a file or a folder.")
+    location = locate(path, spark)
+    if location.exists():
         return [location]
-    matches = []
-    if location and spark and any(character in location.uri for character in "*?[{"):
-        files, pattern = hadoop_path(spark, os.fspath(str(path)))
-        matches = [locate(status.getPath().toString(), spark) for status in files.globStatus(pattern) or []]
-    if visible := [match for match in matches if not match.name.startswith(("_", "."))]:
-        return visible
+    if matches := [match for match in location.glob() if not match.name.startswith(("_", "."))]:
+        return matches
     siblings = LocalLocation(location.path.parent).children() if isinstance(location, LocalLocation) else []
-    hint = did_you_mean(location.name, [sibling.name for sibling in siblings]) if location else ""
+    hint = did_you_mean(location.name, [sibling.name for sibling in siblings])
     raise InputError(f"There is no file or folder at {str(path)!r}; check the path.{hint}")
 
 
 def list_files(spark: SparkSession | None, root: Location) -> list[InputFile]:
-    """The files at or below a location, by name, without those whose names begin with a dot or an underscore."""
-    is_folder = root.is_folder()
-    if is_folder and (root / "_delta_log").exists():
+    """The files at or below a location, by name, without those that Spark would skip."""
+    if not root.is_folder():
+        if isinstance(root, LocalLocation) and not root.path.is_file():
+            raise InputError(f"{root} is a pipe, a device or a broken link; save the data in a file and name that.")
+        return [InputFile(root, root.size())]
+    if (root / "_delta_log").exists():
         raise InputError(f"{root} is a Delta table, whose files hold deleted rows too; use table:delta.`{root}`.")
-    if not isinstance(root, LocalLocation):
-        assert spark
-        return _list_hadoop_files(spark, root, is_folder)
-    if is_folder:
-        return [file for child in root.data_files() for file in list_files(spark, child)]
-    if not root.path.is_file():
-        raise InputError(f"{root} is a pipe, a device or a broken link; save the data in a file and name that.")
-    return [InputFile(root, root.path.stat().st_size)]
-
-
-def _list_hadoop_files(spark: SparkSession, root: Location, is_folder: bool) -> list[InputFile]:
-    """One request a folder, since each is slow on an object store."""
-    files, path = hadoop_path(spark, root.uri)
-    if not is_folder:
-        return [InputFile(root, files.getFileStatus(path).getLen(), spark)]
-    statuses = {status.getPath().getName(): status for status in files.listStatus(path)}
-    found: list[InputFile] = []
-    for name in sorted(name for name in statuses if not name.startswith(("_", "."))):
-        child, status = root / name, statuses[name]
-        found += list_files(spark, child) if status.isDirectory() else [InputFile(child, status.getLen(), spark)]
-    return found
+    # One listing gives all the sizes, since each request is slow on an object store.
+    sizes, files = root.sizes(), []
+    for child in root.data_files():
+        files += [InputFile(child, sizes[child.name])] if child.name in sizes else list_files(spark, child)
+    return files
 
 
 def find_files(spark: SparkSession | None, path: PathLike | Location) -> list[InputFile]:

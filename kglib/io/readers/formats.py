@@ -6,7 +6,7 @@ from itertools import pairwise
 from posixpath import commonpath, relpath
 
 from kglib.errors import InputError
-from kglib.io.readers.blocks import LineParser, Sample, read_sample
+from kglib.io.readers.blocks import SAMPLE_LINES, LineParser, Sample, read_sample
 from kglib.io.readers.delimited import delimited_parser
 from kglib.io.readers.files import InputFile
 from kglib.io.readers.jsonlines import JsonLinesParser
@@ -65,10 +65,13 @@ def choose_format(file: InputFile, sample: Sample, settings: InputSettings) -> s
         raise InputError(f"{file} is one JSON document; write JSON Lines, one object a line (jq -c '.[]' does).")
     if named != "ntriples" and re.match(TURTLE_DIRECTIVE, first):
         return "turtle"
-    if named == "ntriples" or (not named and mostly(STATEMENT)):
-        if not named and any(re.fullmatch(QUAD, line) for line in lines):
-            return "nquads"
-        return "freebase" if mostly(ABOUT_FREEBASE) else "ntriples"
+    if mostly(ABOUT_FREEBASE) and (named == "ntriples" or mostly(STATEMENT)):
+        return "freebase"
+    # Dumps that are called Turtle often have one whole statement a line, which can be read in parallel.
+    if named == "turtle" and len(sample) == SAMPLE_LINES and all(re.fullmatch(STATEMENT, line) for line in lines):
+        return "ntriples"
+    if not named and mostly(STATEMENT):
+        return "nquads" if any(re.fullmatch(QUAD, line) for line in lines) else "ntriples"
     return named or ("jsonl" if mostly(r'\s*\{\s*".*') else "tsv")
 
 

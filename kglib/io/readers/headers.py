@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from kglib.errors import InputError, SettingsError, did_you_mean
-from kglib.io.readers.rows import FALSE_WORDS, LABELS, MARKS, TRIPLES, TRUE_WORDS, RowType
+from kglib.io.readers.rows import LABELS, MARKS, TRIPLES, RowType, is_mark
 
 # The names of the head and tail columns, and what the same convention calls the relation. See `plain_word`.
 KNOWN_HEADERS = {
@@ -37,7 +37,8 @@ OPTIONAL = {
     "qualifier": "qualifier|predicatemodifier",
 }
 MAYBE_TRUTH = "(gold|true)?label|(ground)?truth|(is)?(true|correct|valid|positive)|class|gold|y|verdict|decision|target"
-NOT_AN_END = "|".join([*OPTIONAL.values(), MAYBE_TRUTH, "|id|index|key|weight|score|probability|note|unnamed0"])
+NEVER_TRUTH = "id|index|key|unnamed0|accepted|stored|implied|(is)?directed"
+NOT_AN_END = "|".join([*OPTIONAL.values(), MAYBE_TRUTH, NEVER_TRUTH, "|weight|score|probability|note"])
 EDGE_DIRECTIONS = {"directed", "undirected", "mixed"}  # Gephi's Type column
 NAME_COLUMN = r"(entity|node|relation)?(id|uri|iri)|entity|node|relation|item|identifier|mid|qid|code"
 
@@ -79,7 +80,7 @@ def is_known_header(header: Sequence[str], row_type: RowType) -> bool:
     """Whether a row has names for all the required columns."""
     words = [plain_word(name) for name in header]
     if row_type == LABELS:
-        return all(_label_candidates(words).values())
+        return all(_label_candidates(header).values())
     return bool(_end_pairs(words) and _matching(words, f"{RELATION}|{MAYBE_RELATION}"))
 
 
@@ -97,7 +98,7 @@ def columns_by_name(
         words[names.index(sought)] = ""
 
     if row_type == LABELS:
-        found = _label_candidates(words)
+        found = _label_candidates(header)
     else:
         found = _triple_candidates(words, given, first_values)
         _check_id_spaces(header, found, first_values, place)
@@ -112,6 +113,9 @@ def columns_by_name(
             both = " and ".join(repr(header[index]) for index in found[role][:2])
             raise InputError(f"{place} has both {both} for the {role}; remove one, or {naming_cure(row_type)}.")
     positions = {role: found[role][0] for role in roles}
+    unused = [index for index, word in enumerate(words) if word and index not in positions.values()]
+    if row_type == TRIPLES and len(unused) == 1 and not re.fullmatch(NEVER_TRUTH, words[unused[0]]):
+        _refuse_unknown_marks(header[unused[0]], first_values(unused[0]), place)
     return Columns(positions, tuple(header))
 
 
@@ -153,7 +157,8 @@ def _end_pairs(words: Sequence[str]) -> list[tuple[str, str, list[str]]]:
         suffixes = [suffix for suffix in END_SUFFIXES if head + suffix in words and tail + suffix in words]
         if "" in suffixes and head == "head":
             return [(head, tail, relations)]
-        pairs += [(head + suffix, tail + suffix, relations) for suffix in ([""] if "" in suffixes else suffixes)]
+        for suffix in [""] if "" in suffixes else suffixes:
+            pairs.append((head + suffix, tail + suffix, [*relations, *(name + suffix for name in relations)]))
     # In "drug, relation, target, source" the source is where the fact came from.
     pairs = [pair for pair in pairs if pair[0] != "source" or words.index("source") < words.index("target")]
     if pairs:
@@ -177,11 +182,13 @@ def _triple_candidates(words: list[str], given: dict[str, int], first_values: Fi
         return [value.strip().lower() for value in first_values(index) if value.strip()]
 
     def is_truth(index: int) -> bool:
-        marks = [value in TRUE_WORDS + FALSE_WORDS or bool(re.fullmatch(r"0?\.\d+", value)) for value in values(index)]
-        return 2 * sum(marks) > len(marks)
+        """Fractions count too, so that a column of 0, 0.5 and 1 is refused rather than ignored."""
+        others = [value for value in values(index) if not re.fullmatch(r"0?\.\d*[1-9]\d*", value)]
+        return 2 * (len(others) - is_mark(others).sum()) < len(values(index))
 
     def could_be_relation(index: int) -> bool:
-        # Both tests fail for a column without values.
+        if not values(index):  # in a table without rows, any column could
+            return not any(map(values, found.get("head", [])))
         return not set(values(index)) <= EDGE_DIRECTIONS and not (words[index] == "label" and is_truth(index))
 
     def free(pattern: str) -> list[int]:
@@ -208,6 +215,15 @@ def _triple_candidates(words: list[str], given: dict[str, int], first_values: Fi
     return found
 
 
+def _refuse_unknown_marks(name: str, values: Sequence[str], place: str) -> None:
+    """A table's one extra column, if it holds two opposite marks, may say which rows are true."""
+    if len(set(values)) == 2 and is_mark(values).all():
+        raise InputError(
+            f"{place} has the column {name!r} of {' and '.join(sorted(set(values)))}, which may mark rows as false; "
+            f"call it truth or remove it, or set input.columns to truth={name} or to ignore={name}."
+        )
+
+
 def _check_id_spaces(header: Sequence[str], found: dict[str, list[int]], first_values: FirstValues, place: str) -> None:
     """In Neo4j, `:START_ID(Person)` 1 and `:END_ID(Place)` 1 are different nodes."""
     ends = found.get("head", []) + found.get("tail", [])
@@ -219,9 +235,10 @@ def _check_id_spaces(header: Sequence[str], found: dict[str, list[int]], first_v
         )
 
 
-def _label_candidates(words: Sequence[str]) -> dict[str, list[int]]:
+def _label_candidates(header: Sequence[str]) -> dict[str, list[int]]:
     """`name` holds labels beside an id column, and else the names."""
-    sparql = [index for index, word in enumerate(words) if word and f"{word}label" in words]  # ?item ?itemLabel
+    words = [plain_word(name) for name in header]
+    sparql = [index for index, name in enumerate(header) if name and f"{name}Label" in header]  # ?item ?itemLabel
     ids = sparql or _matching(words, "id") or _matching(words, NAME_COLUMN)
     texts = "name|label" if ids else "label"
     labels = _matching(words, "|".join([texts, *(f"{words[index]}label" for index in sparql)]))

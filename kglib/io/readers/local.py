@@ -5,6 +5,7 @@
 """
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,8 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglib.columns import PARTS
-from kglib.errors import EmptyInputError
-from kglib.io.locations import LocalLocation, Location, locate
+from kglib.errors import EmptyInputError, InputError
+from kglib.io.locations import LocalLocation, locate
 from kglib.io.readers.ambiguity import check_column_order
 from kglib.io.readers.blocks import read_sample
 from kglib.io.readers.files import COMPRESSION_RATIO, InputFile, are_parquet, find_files
@@ -30,6 +31,7 @@ from kglib.io.readers.tables import from_pandas, read_parquet, table_cells
 from kglib.io.readers.tally import Tally
 
 Rows = TypeVar("Rows")  # a pyarrow Table, or a Spark DataFrame
+TABLE = "table:"
 IN_MEMORY = "the DataFrame"
 
 
@@ -51,15 +53,18 @@ class Triples(Generic[Rows]):
 
 
 def is_small_local(source: Any, settings: InputSettings) -> bool:
-    """Whether the `read_local` functions can read a source. A path without a scheme is taken to be on local disk."""
+    """Whether a source is best read by the `read_local` functions, which take a path without a scheme for local.
+
+    That includes a path where there is nothing, so that a typing mistake is reported without starting a JVM.
+    """
     if is_in_memory(source):
         return True
-    if not isinstance(source, str | os.PathLike | Location):
+    if _needs_spark(source):
         return False
-    location = locate(source)
-    if not isinstance(location, LocalLocation) or not location.exists():
-        return False
-    files = find_files(None, source)
+    try:
+        files = find_files(None, source)
+    except InputError:
+        return True
     if not are_small(files, settings):
         return False
     first = next((file for file in files if file.size), None)
@@ -73,6 +78,8 @@ def read_local_triples(source: Any, settings: InputSettings, *, keep_false: bool
     """Like `sources.read_triples`."""
     summary = ReadSummary(_name(source), TRIPLES, settings, keep_false=keep_false)
     rows = _read(source, summary)
+    if summary.format == "freebase":
+        raise InputError(f"{source} is a Freebase dump, which only Spark can fold; give a Spark session.")
     if "kind" in rows.column_names:
         labels = _one_label_a_name(rows) if summary.tally.kept["labels"] else None
         return Triples(rows.filter(pc.equal(rows["kind"], Kind.FACT.value)).select(PARTS), labels, summary.as_dict())
@@ -140,8 +147,19 @@ def _name(source: Any) -> str:
     return IN_MEMORY if is_in_memory(source) else str(source)
 
 
+def _needs_spark(source: Any) -> bool:
+    """Whether it is a Spark DataFrame, a catalog table or a path on another file system."""
+    if isinstance(source, str | os.PathLike):
+        return re.match(rf"{TABLE}|[A-Za-z][\w+.-]*:/", str(locate(source))) is not None
+    return not isinstance(source, LocalLocation)
+
+
 def _read(source: Any, summary: ReadSummary) -> pa.Table:
-    return read_rows(source if is_in_memory(source) else find_files(None, source), summary)
+    if is_in_memory(source):
+        return read_rows(source, summary)
+    if _needs_spark(source):
+        raise InputError(f"Only Spark can read {source}; give a Spark session, a local file or a pandas DataFrame.")
+    return read_rows(find_files(None, source), summary)
 
 
 def _read_memory(source: Any, summary: ReadSummary) -> pa.Table:

@@ -1,6 +1,6 @@
 """What a row of triples, queries or labels holds, and the checks that turn its text cells into values."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,8 +16,8 @@ NUMBER_TYPES = {"confidence": pa.float64(), "mentions": pa.int64()}
 NUMBER = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?$"
 
 MARKS = ("truth", "negated", "qualifier")  # the roles of columns that can mark a row false
-YES = ["1", "+1", "1.0", "true", "t", "yes", "y"]
-NO = ["0", "-1", "0.0", "-1.0", "false", "f", "no", "n"]
+YES = ["1", "true", "t", "yes", "y"]
+NO = ["0", "-1", "false", "f", "no", "n"]
 TRUE_WORDS = [*YES, "accept", "accepted", "correct", "positive", "pos"]
 FALSE_WORDS = [*NO, "reject", "rejected", "incorrect", "wrong", "negative", "neg", "not"]
 NEGATING_WORDS = [*YES, "not", "negated"]
@@ -76,12 +76,22 @@ def check_rows(cells: Mapping[str, pa.Array], row_type: RowType) -> tuple[pa.Tab
     else:
         confidence = _confidences(texts["confidence"], faults) if "confidence" in texts else np.ones(count)
         for role in texts.keys() & MARKS:
-            confidence[_marked_false(role, pc.ascii_lower(texts[role]), faults)] = 0
+            confidence[_marked_false(role, mark_words(texts[role]), faults)] = 0
         values["confidence"] = confidence
         values["mentions"] = _mentions(texts["mentions"], faults) if "mentions" in texts else np.ones(count, np.int64)
         values["source"] = null_if(texts["source"], "") if "source" in texts else pa.nulls(count, pa.string())
     causes = {index: cause for cause, rows in reversed(faults) for index in np.flatnonzero(rows).tolist()}
     return pa.table(values, schema=row_type.schema), causes
+
+
+def mark_words(texts: pa.Array) -> pa.Array:
+    """Cells as the lists of words spell them: in lower case, and `1` for `+1.0` or `1e+00`."""
+    return pc.replace_substring_regex(pc.ascii_lower(texts), r"^\+?(-?[01])([.,]0*)?(e[-+]?0+)?$", r"\1")
+
+
+def is_mark(texts: Sequence[str]) -> np.ndarray:
+    """Which of some cells say true or false."""
+    return np.asarray(pc.is_in(mark_words(pa.array(texts, pa.string())), pa.array(TRUE_WORDS + FALSE_WORDS)))
 
 
 def null_if(texts: pa.Array, text: str) -> pa.Array:

@@ -22,7 +22,7 @@ from kglib.io.readers.ambiguity import check_column_order
 from kglib.io.readers.files import InputFile, are_parquet, find_files, find_roots, reading
 from kglib.io.readers.folding import fold_dump
 from kglib.io.readers.formats import choose_parsers
-from kglib.io.readers.local import IN_MEMORY, Triples, are_small, is_parquet, read_rows
+from kglib.io.readers.local import IN_MEMORY, TABLE, Triples, are_small, is_parquet, read_rows
 from kglib.io.readers.rdf import Kind
 from kglib.io.readers.rows import LABELS, QUERIES, TRIPLES, UNKNOWN
 from kglib.io.readers.settings import InputSettings
@@ -31,10 +31,9 @@ from kglib.io.readers.spark_text import HADOOP_COMPRESSIONS, damage_in, read_tex
 from kglib.io.readers.splits import write_rows
 from kglib.io.readers.summary import ReadSummary
 
-__all__ = ["Source", "Triples", "fingerprint", "read_labels", "read_queries", "read_triples"]
+__all__ = ["TABLE", "Source", "Triples", "fingerprint", "read_labels", "read_queries", "read_triples"]
 
 Source: TypeAlias = PathLike | Location | DataFrame | pd.DataFrame | pa.Table
-TABLE = "table:"
 ORDER_SAMPLE = 50_000  # rows from all over a large input, by which the order of its columns is checked
 # The name and time in a gzip header change when the same text is packed again.
 GZIP_HEADER = re.compile(rb"\x1f\x8b\x08(\x00.{6}|\x08.{6}[^\0]*\0)", re.DOTALL)

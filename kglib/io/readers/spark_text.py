@@ -29,6 +29,7 @@ from kglib.io.readers.formats import THREADS_FOR_SAMPLES
 from kglib.io.readers.rdf import DOCUMENT_FORMATS
 from kglib.io.readers.splits import THREADS_FOR_ONE_FILE, Limits, Split, SplitReport, cut_splits, split_to_file
 from kglib.io.readers.summary import ReadSummary
+from kglib.spark.cores import planned_cores
 from kglib.spark.shipping import ship_code
 
 SPLIT_BYTES = 2**28
@@ -65,7 +66,7 @@ def read_text(spark: SparkSession, whole: list[Split], folder: Location, summary
 
 
 def _parse_in_tasks(spark: SparkSession, whole: list[Split], limits: Limits, folder: Location) -> list[SplitReport]:
-    cores = spark.sparkContext.defaultParallelism
+    cores = planned_cores(spark)
     split_bytes = min(SPLIT_BYTES, max(2**10, sum(split.file.size for split in whole) // cores))
     splits = [part for split in whole for part in cut_splits(split, split_bytes, limits)]
     threads = THREADS_FOR_ONE_FILE if len(splits) == 1 else 1
