@@ -9,6 +9,7 @@ from benchmarks.dump_writer import dump_entity, dump_fact, dump_lines, write_dum
 from kglib.errors import InputError
 from kglib.io.locations import locate
 from kglib.io.readers.folding import masters_of
+from kglib.io.readers.local import is_small_local
 from kglib.io.readers.rdf import Kind
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.sources import read_triples
@@ -56,6 +57,46 @@ def test_n_triples_give_facts_and_labels(parse):
         (Kind.LABEL, "http://a.org/x.y", None, 'An "X"'),
     ]
     assert summary.as_dict()["dropped"] == {"blank": 1, "comment": 1, "label in another language": 1, "literal": 1}
+
+
+DOCUMENTS = {
+    "a.ttl": '@prefix : <http://e/> .\n:a :r :b, [ :r :b ] ;\n  <http://schema.org/name> "An A"@en ; :age 7 .\n',
+    "a.txt": '\ufeff# mine\nPREFIX : <http://e/>\n:g { :a :r :b, [ :r :b ] ; <http://schema.org/name> "An A";:age 7}',
+    "a.owl": """<?xml version="1.0"?>
+        <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#" xmlns="http://e/" xmlns:s="http://schema.org/">
+          <rdf:Description rdf:about="http://e/a"><s:name>An A</s:name><age>7</age><r rdf:resource="http://e/b"/>
+            <r><rdf:Description><r rdf:resource="http://e/b"/></rdf:Description></r>
+          </rdf:Description>
+        </rdf:RDF>""",
+    "quads": """<http://e/a> <http://e/r> <http://e/b> <http://e/g> .
+        <http://e/a> <http://e/r> _:anonymous1 .
+        _:anonymous1 <http://e/r> <http://e/b> _:g .
+        <http://e/a> <http://schema.org/name> "An A" <http://e/g> .\n<http://e/a> <http://e/age> "7" <http://e/g> .""",
+}
+
+
+@pytest.mark.parametrize("name", DOCUMENTS)
+def test_other_spellings_of_rdf(parse, name):
+    rows, summary = parse(gzip.compress(DOCUMENTS[name].encode()), name=f"{name}.gz")
+    assert rows == [
+        (Kind.FACT, "_:anonymous1", "http://e/r", "http://e/b"),
+        (Kind.FACT, "http://e/a", "http://e/r", "_:anonymous1"),
+        (Kind.FACT, "http://e/a", "http://e/r", "http://e/b"),
+        (Kind.LABEL, "http://e/a", None, "An A"),
+    ]
+    assert summary.as_dict()["dropped"] == {"literal": 1}
+
+
+def test_a_document_that_is_wrong_or_cut_is_refused(parse):
+    with pytest.raises(InputError, match=r"a\.ttl line 2 is not valid"):
+        parse("@prefix : <http://e/> .\n:a :r other:b .\n", name="a.ttl")
+    with pytest.raises(InputError, match="not valid"):
+        parse(DOCUMENTS["a.owl"].rpartition("</rdf:Description>")[0], name="a.owl")
+    long = "@prefix : <http://e/> .\n" + "".join(f":e{number} :r :b .\n" for number in range(20_000))
+    with pytest.raises(InputError, match="cut off"):
+        parse(gzip.compress(long.encode())[:-100], name="a.ttl.gz")
+    with pytest.raises(InputError, match="not RDF/XML"):
+        parse('<?xml version="1.0"?>\n<graphml/>')
 
 
 def test_a_bad_statement_does_not_take_its_neighbour_along(parse, tmp_path):
@@ -127,8 +168,13 @@ def test_which_mediators_are_folded_and_how(spark, scratch, tmp_path):
     path = tmp_path / "dump.nt"
     path.write_text(
         dump(
-            'f.role freebase.type_hints.mediator "true"',
-            "f.role.actor type.property.reverse_property f.actor.roles",
+            *('m.role freebase.type_hints.mediator "true"', 'm.role type.object.id "/f/role"'),
+            *('m.kind freebase.type_hints.mediator "false"', 'm.kind type.object.id "/f/kind"'),
+            *('m.p1 type.object.id "/f/role/actor"', 'm.p2 type.object.id "/f/actor/roles"'),
+            "m.p1 type.property.reverse_property m.p2",
+            "f.role.play type.property.reverse_property f.play.cast",
+            *("m.hamlet f.play.cast m.part", "m.part f.role.by m.tom", "m.part type.object.type f.role"),
+            "m.hero type.object.type f.kind",
             *(f"m.{node} type.object.type f.role" for node in ("star", "pair", "named", "big", "lone", "c1", "c2")),
             *("m.film f.film.cast m.star", "m.ann f.actor.roles m.star", "m.star f.role.character m.hero"),
             *("m.pair f.role.partner m.ann", "m.pair f.role.partner m.tom"),
@@ -149,8 +195,13 @@ def test_which_mediators_are_folded_and_how(spark, scratch, tmp_path):
             ("/m/film", "/f/film/cast", "/m/named"),
             *(("/m/big", "/f/role/actor", f"/m/x{number}") for number in range(4)),
             ("/m/c1", "/f/role/next", "/m/c2"),
+            ("/m/hamlet", "/f/play/cast./f/role/by", "/m/tom"),
         ]
     )
+    path.write_text(dump('m.role freebase.type_hints.mediator "true"', "m.c type.object.type f.role", "m.a f.a.b m.c"))
+    with pytest.raises(InputError, match=r"such as /m/role, but no node .* input\.max_mediator_edges to 0"):
+        read_triples(spark, path, InputSettings(), scratch)
+    assert not is_small_local(path, InputSettings())
 
 
 def test_n_triples_cut_in_bulk_equal_those_read_by_the_rdf_parser(parse, tmp_path):

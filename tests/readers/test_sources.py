@@ -1,14 +1,17 @@
 import bz2
 import gzip
 import json
+import random
 import subprocess
 import sys
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from kglib.errors import InputError, LimitError
 from kglib.io.locations import locate
+from kglib.io.readers.local import is_small_local, read_local_labels, read_local_queries, read_local_triples
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.sources import fingerprint, read_labels, read_queries, read_triples
 
@@ -32,13 +35,14 @@ def remote(spark, tmp_path):
     spark.conf.unset(f"{mount}.link./data")
 
 
-def test_the_settings_import_nothing_heavy():
-    code = "import sys, kglib.io.readers.settings; assert not {'pyspark', 'pyarrow', 'numba'} & set(sys.modules)"
+def test_the_settings_and_the_local_reader_import_nothing_heavy():
+    code = "import sys, kglib.io.readers.settings; assert not {'pyspark', 'pyarrow', 'numba'} & set(sys.modules)\n"
+    code += "import kglib.io.readers.local; assert not {'pyspark', 'pandas', 'numba'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_a_small_file_costs_no_spark_job(spark, scratch, tmp_path):
-    path = tmp_path / "my facts [1] é.tsv"
+    path = tmp_path / "my facts [1] 02:00 é.tsv"
     path.write_text(TSV, encoding="utf-8")
     jobs = set(spark.sparkContext.statusTracker().getJobIdsForGroup())
     triples = read_triples(spark, path, DEFAULTS, scratch)
@@ -137,7 +141,72 @@ def test_tables_and_frames(spark, scratch, tmp_path):
     triples.facts.createOrReplaceTempView("readers_facts")
     assert rows(read_triples(spark, "table:readers_facts", DEFAULTS, scratch).facts) == expected
     table.head(1).to_parquet(tmp_path / "by_relation", partition_cols=["relation"])
-    assert rows(read_triples(spark, tmp_path / "by_relation", DEFAULTS, scratch).facts) == expected[:1]
+    for settings in (DEFAULTS, LARGE):
+        assert rows(read_triples(spark, tmp_path / "by_relation", settings, scratch).facts) == expected[:1]
+
+
+def test_spark_and_arrow_agree_on_every_row_of_a_table(spark, scratch, tmp_path):
+    chance = random.Random(5)
+    names = ["a", "b c", "7"] * 8 + [
+        None,
+        "",
+        " a",
+        "a ",
+        "a\n",
+        "a\nb",
+        "a\tb",
+        "Zoe\u0308",
+        "Zo\u00eb",
+        "a\u00a0",
+        "\0",
+    ]
+    choices = {
+        **dict.fromkeys(["head", "relation", "source"], names),
+        "tail": [1.0, 2.5, 12345678.0],
+        "confidence": ["1", "0.5", None] * 4 + ["0", "", "0,5", " 1", "2", "NaN", "1d", "1e-1"],
+        "mentions": ["1", "12", None] * 4 + ["0", "2.0", "1.000", "x"],
+        "negated": ["false", None] * 4 + ["true", "TRUE", "", "maybe"],
+    }
+    table = pa.table({name: chance.choices(values, k=2000) for name, values in choices.items()})
+    path = tmp_path / "facts 02:00.parquet"
+    table.to_pandas().to_parquet(path)
+    results = []
+    for driver_bytes in (2**26, 0):
+        settings, quarantine = InputSettings(driver_bytes=driver_bytes, max_malformed_share=1), locate(tmp_path / "bad")
+        triples = read_triples(spark, path, settings, scratch, quarantine)
+        summary = triples.summary | {"first_fact": None}
+        results.append(
+            (rows(triples.facts), rows(triples.negatives), summary, sorted(quarantine.read_bytes().splitlines()))
+        )
+    assert results[0] == results[1]
+    assert min(map(len, results[0][:2])) > 100
+
+
+def test_a_large_input_is_checked_for_its_order_and_read_in_any_format(spark, scratch, tmp_path, remote):
+    (tmp_path / "a.tsv").write_text("".join(f"e{number}\te{number + 1}\tr{number % 5}\n" for number in range(100)))
+    with pytest.raises(InputError, match="head,tail,relation"):
+        read_triples(spark, tmp_path / "a.tsv", LARGE, scratch)
+    (tmp_path / "a.ttl").write_text("@prefix : <a:> .\n" + ":s :p\n:o .\n" * 500)
+    assert read_triples(spark, tmp_path / "a.ttl", LARGE, scratch).facts.count() == 500
+    with pytest.raises(InputError, match=r"raise input\.driver_bytes"):
+        read_triples(spark, f"{remote}/a.ttl", LARGE, scratch)
+
+
+def test_reading_without_spark(tmp_path):
+    (tmp_path / "a:1.tsv").write_text(TSV, encoding="utf-8")
+    table = pa.table(list(zip(*FACTS, strict=True)), names=COLUMNS)
+    for source in (tmp_path / "a:1.tsv", f"{tmp_path}/*.tsv", table, table.to_pandas()):
+        assert is_small_local(source, DEFAULTS)
+        assert read_local_triples(source, DEFAULTS).facts == table
+    assert is_small_local(tmp_path / "mistyped.tsv", DEFAULTS)
+    assert not any(is_small_local(source, LARGE) for source in (tmp_path, "table:facts", "hdfs:///facts.tsv"))
+    queries = pd.DataFrame({"head": [7, None], "relation": "r", "tail": [None, "b"]}, index=["x", "y"])
+    assert read_local_queries(queries, DEFAULTS).to_pylist() == [
+        {"head": "7", "relation": "r", "tail": None, "place": "the DataFrame's row x"},
+        {"head": None, "relation": "r", "tail": "b", "place": "the DataFrame's row y"},
+    ]
+    labels = pa.table({"name": ["Q1", "Q1", "Q2"], "label": ["Rome", "Ro\n ma", None]})
+    assert read_local_labels(labels, DEFAULTS).to_pylist() == [{"name": "Q1", "label": "Ro ma"}]
 
 
 def test_a_table_s_bad_rows_are_placed(spark, scratch, tmp_path):

@@ -14,6 +14,7 @@ NAMES = [
     "=1+1",
     "-x",
     "@a",
+    "'@a",
     "nan",
     "007",
     '"open',
@@ -39,8 +40,9 @@ def result(spark):
     )
 
 
-def test_tsv_reads_back_unchanged(spark, result, scratch, tmp_path):
-    write_table(result, locate(tmp_path / "out"), "tsv")
+@pytest.mark.parametrize("format", ["tsv", "csv"])
+def test_a_table_reads_back_as_its_triples(spark, result, scratch, tmp_path, format):
+    write_table(result, locate(tmp_path / "out"), format)
     facts = read_triples(spark, tmp_path / "out", InputSettings(), scratch).facts
     assert sorted(map(tuple, facts.collect())) == sorted(
         (head.strip(), "r", tail.strip()) for head in NAMES for tail in NAMES
@@ -51,7 +53,7 @@ def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(result, tmp_path):
     write_table(result, locate(tmp_path / "out"), "csv")
     with (tmp_path / "out" / "table.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [row["tail"] for row in rows[: len(NAMES)]] == ["'=1+1", "'-x", "'@a", *NAMES[3:]]
+    assert [row["tail"] for row in rows[: len(NAMES)]] == ["'=1+1", "'-x", "'@a", "''@a", *NAMES[4:]]
     assert {(row["score"], row["evidence"]) for row in rows} == {("-0.5", "one two")}
 
 

@@ -5,6 +5,7 @@ import io
 import json
 import lzma
 import random
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -18,6 +19,7 @@ from kglib.io.readers.delimited import DelimitedParser
 from kglib.io.readers.dialects import Dialect
 from kglib.io.readers.headers import Columns
 from kglib.io.readers.jsonlines import JsonLinesParser
+from kglib.io.readers.names import clean_name, clean_names
 from kglib.io.readers.rows import LABELS, QUERIES, TRIPLES
 
 FACTS = [("Ann", "lives_in", "New York"), ("Tom", "knows", "Zoë"), ("Zoë", "knows", "Ann")]
@@ -71,6 +73,11 @@ SPELLINGS = {
     "trailing separator": lambda rows, header: text(rows, ",", ",\n"),
     "quoted csv": lambda rows, header: text(quoted([header, *rows]), ","),
     "quoted tsv": lambda rows, header: text(quoted(rows)),
+    "excel's tabs": lambda rows, header: text(
+        [[cell.replace("New York", '"New York "') for cell in row] for row in rows]
+    ),
+    "decomposed accents": lambda rows, header: unicodedata.normalize("NFD", text(rows)),
+    "no-break spaces": lambda rows, header: text(rows, "\u00a0\t", "\u202f\n").replace(" ", "\u00a0"),
     "joined files": lambda rows, header: text([header, rows[0]]) + "\ufeff" + text([header, *rows[1:]]),
     "json lines": lambda rows, header: text([json.dumps(dict(zip(header, row, strict=True)))] for row in rows),
 }
@@ -128,6 +135,29 @@ def test_a_first_row_of_data_is_kept(parse, rows):
 )
 def test_usual_headers_are_known(parse, header):
     assert parse(text([header.split(), *FACTS]))[0] == FACTS
+
+
+def test_quotes_between_tabs_are_undone_where_a_writer_needed_them(parse):
+    assert parse('"Paris, Texas"\tr\t"Heroes"\n"a ""b"""\tr\t"c;d"\n')[0] == [
+        ("Paris, Texas", "r", '"Heroes"'),
+        ('a "b"', "r", "c;d"),
+    ]
+    assert parse('"head"\t"relation"\t"tail"\n1\t"r"\t"b"\n')[0] == [("1", "r", "b")]
+
+
+def test_names_are_cleaned_alike_one_by_one_and_in_bulk():
+    chance = random.Random(4)
+    for letters in ("ab \t", "ae\u0308\u212b \u00a0\u3000\ufeff\u1100\u1161"):
+        names = ["".join(chance.choices(letters, k=chance.randrange(5))) for _ in range(500)]
+        cleaned = clean_names(pa.array(["", *names, None])[1:]).to_pylist()
+        assert cleaned == [*map(clean_name, names), None]
+        assert [clean_name(name) for name in cleaned[:-1]] == cleaned[:-1]
+    assert clean_name(" Zoe\u0308\u00a0Finch\u00a0") == "Zo\u00eb Finch"
+
+
+def test_a_last_line_without_its_end_is_reported(parse, tmp_path):
+    assert parse("a\tr\tb\nb\tr\tLy")[1].as_dict()["unterminated"] == [str(tmp_path / "input.txt")]
+    assert parse("a\tr\tb\n")[1].as_dict()["unterminated"] == []
 
 
 def test_single_spaces_separate_when_nothing_else_does(parse):
