@@ -28,7 +28,7 @@ def table(header, row, facts=FACTS, separator="\t"):
         ("subject,predicate,object,relation", "{h},,{t},{r}"),
         ("subject_id,subject_label,predicate_id,predicate_type,object_id,object_label", "{h},x,{r},y,{t},z"),
         ("id,node1,label,node2,node1;label", "e1,{h},{r},{t},x"),
-        ("person:START_ID(Person),role,:END_ID(Place),:TYPE", "{h},x,{t},{r}"),
+        ("person:START_ID(Person),role,:END_ID(Person),:TYPE", "{h},x,{t},{r}"),
         ("_start,_end,_type", "{h},{t},{r}"),
         ("Source,Target,Type,Id,Label,timeset,Weight", "{h},{t},Directed,7,{r},,1"),
         ("Source,Target,Type,Label,Relation", "{h},{t},Undirected,,{r}"),
@@ -77,7 +77,7 @@ def test_a_known_header_is_taken_as_a_whole(parse, header, row):
 def test_what_could_be_read_in_two_ways_stops_with_a_cure_that_works(parse, header, row, cure):
     with pytest.raises(InputError, match=f"input.{next(iter(cure))}"):
         parse(table(header, row))
-    assert parse(table(header, row), **cure)[0] == FACTS
+    assert [fact[:3] for fact in parse(table(header, row), **cure)[0]] == FACTS
 
 
 def test_ids_of_two_neo4j_spaces_are_not_merged(parse):

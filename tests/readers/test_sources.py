@@ -186,6 +186,8 @@ def test_a_large_input_is_checked_for_its_order_and_read_in_any_format(spark, sc
     (tmp_path / "a.tsv").write_text("".join(f"e{number}\te{number + 1}\tr{number % 5}\n" for number in range(100)))
     with pytest.raises(InputError, match="head,tail,relation"):
         read_triples(spark, tmp_path / "a.tsv", LARGE, scratch)
+    (tmp_path / "02:00.bz2").write_bytes(bz2.compress(TSV.encode()))
+    assert rows(read_triples(spark, tmp_path / "02:00.bz2", LARGE, scratch).facts) == FACTS
     (tmp_path / "a.ttl").write_text("@prefix : <a:> .\n" + ":s :p\n:o .\n" * 500)
     assert read_triples(spark, tmp_path / "a.ttl", LARGE, scratch).facts.count() == 500
     with pytest.raises(InputError, match=r"raise input\.driver_bytes"):

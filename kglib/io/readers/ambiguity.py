@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from kglib.columns import PARTS
 from kglib.errors import InputError
-from kglib.io.readers.headers import RELATION, plain_word
+from kglib.io.readers.headers import RELATION, is_sparql_header, plain_word
 
 HEADER_WORDS = re.compile(
     r"(head|tail|source|target|from|entity|item|node|value|type|label|verb|prop|property|attribute)(id|name)?"
@@ -26,12 +26,14 @@ def could_be_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bo
     words = [plain_word(cell) for cell in first]
     if any(re.fullmatch(RELATION, word) for word in words) or sum(map(bool, map(HEADER_WORDS.fullmatch, words))) > 1:
         return True
+    if is_sparql_header(first):
+        return True
     if re.fullmatch(NUMBERED_COLUMNS, " ".join(first[:3]), re.IGNORECASE):
         return bool(others) and not any(row[1][-1:].isdigit() for row in others)
 
     # A header in other words: no other row has its names, though the other rows share theirs or are spelt otherwise.
     counts = Counter(cell for row in [first, *others] for cell in row[:3])
-    if not all(counts[cell] == 1 and re.fullmatch(r"\??[^\W\d][\w ]{0,30}", cell) for cell in first[:3]):
+    if not all(counts[cell] == 1 and re.fullmatch(r"[^\W\d][\w ]{0,30}", cell) for cell in first[:3]):
         return False
     unlike = sum(_is_spelt_otherwise(first[index], [row[index] for row in others]) for index in range(3))
     unshared = sum(all(counts[cell] == 1 for cell in row[:3]) for row in others)

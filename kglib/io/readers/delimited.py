@@ -20,6 +20,7 @@ from kglib.io.readers.headers import (
     columns_by_position,
     is_known_header,
     is_positional,
+    is_sparql_header,
     naming_cure,
     plain_word,
 )
@@ -155,11 +156,6 @@ class DelimitedParser:
         for pattern, replacement in ((r'^(?:<(.*)>|"(.*)"(?:@.+|\^\^.+)?)$', r"\1\2"), (r'\\(["\\])', r"\1")):
             cells = {role: pc.replace_substring_regex(texts, pattern, replacement) for role, texts in cells.items()}
         return {role: texts.filter(kept) for role, texts in cells.items()}, lines[kept]
-
-
-def is_sparql_header(header: tuple[str, ...] | list[str]) -> bool:
-    """Whether all the column names are SPARQL variables."""
-    return bool(header) and all(re.fullmatch(r"\?\w+", name) for name in header)
 
 
 def delimited_parser(name: str, sample: Sample, row_type: RowType, settings: InputSettings) -> DelimitedParser:

@@ -84,6 +84,11 @@ def is_known_header(header: Sequence[str], row_type: RowType) -> bool:
     return bool(_end_pairs(words) and _matching(words, f"{RELATION}|{MAYBE_RELATION}"))
 
 
+def is_sparql_header(header: Sequence[str]) -> bool:
+    """Whether all the column names are SPARQL variables."""
+    return bool(header) and all(re.fullmatch(r"\?\w+", name) for name in header)
+
+
 def columns_by_name(
     header: Sequence[str], row_type: RowType, wanted: Sequence[str], first_values: FirstValues, place: str
 ) -> Columns:
@@ -231,7 +236,8 @@ def _check_id_spaces(header: Sequence[str], found: dict[str, list[int]], first_v
     if len(spaces) == 2 and (shared := set(first_values(ends[0])) & set(first_values(ends[1]))):
         raise InputError(
             f"{place} has the id {min(shared)!r} in the two id spaces {' and '.join(sorted(spaces))}, "
-            "which would become one entity; put the name of its space in front of each id."
+            "which would become one entity; put the name of its space in front of each id or, if they are "
+            "the same, remove the spaces from the header."
         )
 
 

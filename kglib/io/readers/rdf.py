@@ -4,12 +4,15 @@ Lines in the canonical spelling, with plain web addresses, are valid by their ou
 the other formats that do not go line by line are first written out as N-Triples.
 """
 
+import codecs
+import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import islice
 from typing import IO
+from xml.parsers import expat
 
 import numpy as np
 import pyarrow as pa
@@ -64,6 +67,23 @@ def statement_rows(
     return pa.table(columns, schema=STATEMENTS)
 
 
+class _Document(io.BytesIO):
+    """A stream for Oxigraph, which stumbles over a byte-order mark, and takes XML that was cut off for whole."""
+
+    def __init__(self, stream: IO[bytes], format: str) -> None:
+        self._stream, self._at_start = stream, True
+        self._xml = expat.ParserCreate() if format == "rdfxml" else None
+
+    def read(self, size: int | None = -1) -> bytes:
+        content = self._stream.read(size or -1)
+        if self._at_start:
+            content, self._at_start = content.removeprefix(codecs.BOM_UTF8), False
+        if self._xml:
+            self._xml.Parse(content, not content)
+            self._xml = self._xml if content else None
+        return content
+
+
 def document_blocks(stream: IO[bytes], format: str, file: str) -> Iterator[bytes]:
     """A document's statements as blocks of N-Triples lines."""
     # Oxigraph gives a random id to a blank node that has none. Numbers are the same each time that the file is read.
@@ -73,16 +93,18 @@ def document_blocks(stream: IO[bytes], format: str, file: str) -> Iterator[bytes
         return b"_:anonymous%d" % numbers.setdefault(node[0], len(numbers) + 1)
 
     try:
-        triples = (quad.triple for quad in oxigraph.parse(stream, DOCUMENT_FORMATS[format], base_iri=BASE_IRI))
+        quads = oxigraph.parse(_Document(stream, format), DOCUMENT_FORMATS[format], base_iri=BASE_IRI)
+        triples = (quad.triple for quad in quads)
         while lines := oxigraph.serialize(islice(triples, STATEMENTS_PER_BLOCK), None, oxigraph.RdfFormat.N_TRIPLES):
             yield RANDOM_BLANK_NODE.sub(numbered, lines) if b"_:" in lines else lines
-    except SyntaxError as error:
+    except (SyntaxError, expat.ExpatError) as error:
         place = f"{file} line {error.lineno}" if error.lineno else file
-        raise InputError(f"{place} is not valid RDF in the format {format} ({_reason(error)}); correct it.") from None
+        raise InputError(f"{place} is not valid {format} ({_reason(error)}); correct it, or copy it again.") from None
 
 
 def _reason(error: Exception) -> str:
-    return re.sub(r"^Parser error .*?: ", "", getattr(error, "msg", "not one statement"))[:150]
+    reason = "not one statement" if isinstance(error, ValueError) else getattr(error, "msg", str(error))
+    return re.sub(r"^Parser error .*?: ", "", reason)[:150]
 
 
 def read_statements(block: Block, wanted: np.ndarray, tally: Tally, quads: bool = False) -> Iterator[oxigraph.Quad]:

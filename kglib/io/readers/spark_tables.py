@@ -10,7 +10,7 @@ from functools import cache, partial, reduce
 
 import pyarrow as pa
 from pyspark.errors import PySparkException
-from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql import types as T
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -48,11 +48,17 @@ def open_table(spark: SparkSession, name: str) -> DataFrame:
         raise InputError(f"Cannot read the table {name!r}: {str(error).splitlines()[0][:300]}") from None
 
 
+def reader_of(spark: SparkSession, files: list[InputFile]) -> DataFrameReader:
+    """Spark's reader. Hadoop fails to look for the checksums of a local file with a colon in its name."""
+    raw = {"fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem", "fs.file.impl.disable.cache": "true"}
+    return spark.read.options(**raw) if any(":" in file.location.name for file in files) else spark.read
+
+
 def open_parquet(spark: SparkSession, roots: list[Location], files: list[InputFile]) -> DataFrame:
     """The Parquet files at or below the roots, with each row's `PLACE`."""
     patterns = [root.pattern for root in roots]
     try:
-        schema = spark.read.option("mergeSchema", "true").parquet(*patterns).schema
+        schema = reader_of(spark, files).option("mergeSchema", "true").parquet(*patterns).schema
     except Exception as error:
         if not re.search("footer|not a Parquet file|merg|directory structures|infer schema", str(error), re.IGNORECASE):
             raise
@@ -62,7 +68,7 @@ def open_parquet(spark: SparkSession, roots: list[Location], files: list[InputFi
     partitions = {name for file in files for name in partition_values(file, "")}
     fields = [T.StructField(field.name, T.StringType()) if field.name in partitions else field for field in schema]
     place = F.format_string("%s row %d", "_metadata.file_name", F.col("_metadata.row_index") + 1)
-    return spark.read.schema(T.StructType(fields)).parquet(*patterns).withColumn(PLACE, place)
+    return reader_of(spark, files).schema(T.StructType(fields)).parquet(*patterns).withColumn(PLACE, place)
 
 
 def stored(frame: DataFrame, folder: Location) -> DataFrame:
@@ -124,6 +130,7 @@ def _plain_conditions(row_type: RowType, columns: Columns) -> Iterator[Column]:
         if role in MARKS:
             yield cell.isNull() | cell.isin(["1", "true"] if role == "truth" else ["0", "false"])
         elif role == "confidence":
+            yield cell.isNull() | cell.rlike(r"^[0-9.E-]+\z")
             yield (_plain_value(role, columns) > 0) & (_plain_value(role, columns) <= 1)
         elif role == "mentions":
             yield cell.isNull() | cell.rlike(r"^[1-9][0-9]{0,14}\z")

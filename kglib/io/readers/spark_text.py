@@ -27,6 +27,7 @@ from kglib.io.readers.blocks import LineParser, parse_block
 from kglib.io.readers.files import DAMAGED, InputFile
 from kglib.io.readers.formats import THREADS_FOR_SAMPLES
 from kglib.io.readers.rdf import DOCUMENT_FORMATS
+from kglib.io.readers.spark_tables import reader_of
 from kglib.io.readers.splits import THREADS_FOR_ONE_FILE, Limits, Split, SplitReport, cut_splits, split_to_file
 from kglib.io.readers.summary import ReadSummary
 from kglib.spark.cores import planned_cores
@@ -91,15 +92,18 @@ def _absolute(location: Location) -> Path:
 def _parse_sparks_lines(spark: SparkSession, whole: list[Split], limits: Limits, folder: Location) -> list[SplitReport]:
     parsers = {_address(split.file.location.uri): (str(split.file), split.parser) for split in whole}
     schema = whole[0].parser.schema.append(pa.field("report", pa.binary()))
-    lines = spark.read.text([split.file.location.pattern for split in whole]).select(
-        F.col("value").cast("binary"), "_metadata.file_path", "_metadata.file_block_start"
+    files = [split.file for split in whole]
+    lines = (
+        reader_of(spark, files)
+        .text([file.location.pattern for file in files])
+        .select(F.col("value").cast("binary"), "_metadata.file_path", "_metadata.file_block_start")
     )
     ship_code(spark)
     rows = lines.mapInArrow(partial(_parse_batches, parsers, limits, schema), from_arrow_schema(schema))
     try:
         rows.write.parquet(folder.uri)
     except Exception as error:
-        raise damage_in(error, [split.file for split in whole]) from None
+        raise damage_in(error, files) from None
     stored = spark.read.schema("report binary").parquet(folder.pattern).where(F.col("report").isNotNull())
     order = {str(split.file): (number, split.file) for number, split in enumerate(whole)}
     reports = sorted(
