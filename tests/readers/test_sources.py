@@ -178,7 +178,8 @@ def test_spark_and_arrow_agree_on_every_row_of_a_table(spark, scratch, tmp_path)
         results.append(
             (rows(triples.facts), rows(triples.negatives), summary, sorted(quarantine.read_bytes().splitlines()))
         )
-    assert results[0] == results[1]
+    for in_arrow, in_spark in zip(*results, strict=True):
+        assert in_arrow == in_spark
     assert min(map(len, results[0][:2])) > 100
 
 

@@ -67,7 +67,8 @@ def open_parquet(spark: SparkSession, roots: list[Location], files: list[InputFi
     # Spark would read the folder relation=007 as the number 7.
     partitions = {name for file in files for name in partition_values(file, "")}
     fields = [T.StructField(field.name, T.StringType()) if field.name in partitions else field for field in schema]
-    place = F.format_string("%s row %d", "_metadata.file_name", F.col("_metadata.row_index") + 1)
+    name = F.url_decode(F.regexp_replace("_metadata.file_name", r"\+", "%2B"))
+    place = F.format_string("%s row %d", name, F.col("_metadata.row_index") + 1)
     return reader_of(spark, files).schema(T.StructType(fields)).parquet(*patterns).withColumn(PLACE, place)
 
 
