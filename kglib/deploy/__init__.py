@@ -1,1 +1,1 @@
-"""Launching: local Spark, submission to clusters, the packed environment, and checks before a long job."""
+"""The entry points of spark-submit.sh and of a remote driver, and the checks and estimates of `doctor`."""

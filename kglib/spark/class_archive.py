@@ -53,8 +53,8 @@ def build_in_background(spark: SparkSession) -> None:
     if listed.exists() or not _own_list().exists():
         return
     for old in sorted(listed.parent.glob("*.list"), key=os.path.getmtime)[: 1 - ARCHIVES_KEPT]:
-        old.with_suffix(".jsa").unlink(missing_ok=True)
-        old.unlink(missing_ok=True)
+        for file in listed.parent.glob(f"{old.stem}.*"):  # with the lists of processes that were killed
+            file.unlink(missing_ok=True)
     # The JVM is still writing, so the last line may be cut short.
     listed.write_bytes(_own_list().read_bytes().rpartition(b"\n")[0] + b"\n")
     class_path = spark.sparkContext._jvm.System.getProperty("java.class.path")  # type: ignore[union-attr]

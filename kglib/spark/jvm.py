@@ -19,7 +19,7 @@ from kglib.spark import class_archive
 from kglib.spark.java import spark_home
 from kglib.spark.options import SubmitOptions
 
-LOG_SETTINGS = Path(__file__).absolute().parents[1] / "spark" / "log4j2.properties"  # relative on YARN's executors
+LOG_SETTINGS = Path(__file__).absolute().with_name("log4j2.properties")  # __file__ is relative on YARN's executors
 QUIET_LOG = f"-Dlog4j2.configurationFile={LOG_SETTINGS.as_uri()}"
 # The JVM's optimising compiler takes a third of a small job's CPU time. It pays that back only on much data, and not
 # in these jobs, which work in Python.
@@ -58,7 +58,7 @@ def _java_options(options: SubmitOptions, quick_compiler: bool) -> list[str]:
     given = [options.get(f"spark.driver.{kind}JavaOptions") for kind in ("default", "extra")]
     given += [os.environ.get(name, "") for name in ("SPARK_SUBMIT_OPTS", "JAVA_TOOL_OPTIONS", "JDK_JAVA_OPTIONS")]
     if not re.search(r"\+Use\w+GC", " ".join(given)):
-        chosen.append("-XX:+UseParallelGC")
+        chosen.append("-XX:+UseParallelGC")  # a batch job needs throughput, not short pauses; two collectors clash
     if options.is_local:
         if quick_compiler:
             chosen += QUICK_COMPILER
