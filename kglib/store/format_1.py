@@ -29,7 +29,7 @@ def _looks_edited(result: Location, manifest: Location) -> bool:
     except ValueError:
         return True
     as_written = json.dumps(metrics, indent=2, ensure_ascii=False).encode() + b"\n"
-    return content != as_written or list(metrics) != ["test", "valid"]
+    return not (content == as_written and isinstance(metrics, dict) and metrics.keys() == {"test", "valid"})
 
 
 def check_unrecorded_part(folder: Location) -> Record:
