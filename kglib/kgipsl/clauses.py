@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 from kglib.psl.rules import Atom, Constant, Form, Literal, Summand
 
-SUMMED = "+"
-
 
 class Step(NamedTuple):
     """An edge type, by name."""

@@ -8,49 +8,77 @@ import numpy as np
 import pyarrow as pa
 
 from kglib.arrays import Flags, Ints
-from kglib.graph.edge_types import backward, forward
-from kglib.graph.index import Index
-from kglib.kgipsl.clauses import Clause
+from kglib.graph.edge_types import inverse, is_backward
+from kglib.kgipsl.clauses import Clause, Kind
+from kglib.kgipsl.deriving import MAX_FAN
 from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import ID_COLUMNS, Facts
-from kglib.psl.rules import Variable
+from kglib.kgipsl.facts import ID_COLUMNS, Facts, asked_edge_types, asking_edge_types
+from kglib.psl.join import Bindings, Goal, Join
+from kglib.psl.rules import Atom
 from kglib.ranking.answers import best_answers, judge_facts
 from kglib.ranking.calibration import LEAST_PROBABLE
 from kglib.ranking.scoring import Scorer
 
 ROUNDS = 2  # the predictions that share a ground rule with a fact, and those that share one with these
 TOP, LEAST_LISTED = 10, 0.1  # as gap filling lists by default
+NEGLIGIBLE = 0.02  # a rule can lower a fact of this probability by no more than that
 MOST_JUDGED = 5000  # of the derived facts of one block, since one task asks about them all
 
 
-def neighbouring_predictions(scorer: Scorer, clauses: Sequence[Clause], facts: Facts) -> Iterator[pa.RecordBatch]:
-    """The predictions that the clauses would tie to the facts if gaps were being filled."""
+def neighbouring_predictions(scorer: Scorer, clauses: Sequence[Clause], rows: pa.Table) -> Iterator[pa.Table]:
+    """The predictions that the clauses would tie to the rows' facts if gaps were being filled."""
     asked: dict[int, Ints] = defaultdict(lambda: np.zeros(0, np.int64))
-    for _ in range(ROUNDS):
-        found = []
-        for edge_type, entities in _neighbouring_queries(scorer.index, clauses, facts).items():
-            fresh = np.setdiff1d(np.concatenate(entities), asked[edge_type])
-            if len(fresh):
+    for _ in range(ROUNDS if clauses else 0):
+        queries, found = defaultdict(list), []
+        for edge_type, entities in _neighbouring_queries(scorer, clauses, rows):
+            queries[edge_type].append(entities)
+        for edge_type, parts in queries.items():
+            if len(fresh := np.setdiff1d(np.concatenate(parts), asked[edge_type])):
                 asked[edge_type] = np.append(asked[edge_type], fresh)
                 found.append(best_answers(scorer, edge_type, fresh, TOP, LEAST_LISTED))
-        yield from found
-        facts = Facts.join(map(Facts.in_rows, found))
+        if not found:
+            return
+        rows = pa.Table.from_batches(found)
+        yield rows
 
 
-def _neighbouring_queries(index: Index, clauses: Sequence[Clause], facts: Facts) -> dict[int, list[Ints]]:
-    """By edge type, the entities at which another atom of a clause starts, if one atom is among the facts."""
-    queries, ids = defaultdict(list), {name: index.relations.find(name) for c in clauses for name in c.relations}
+def _neighbouring_queries(scorer: Scorer, clauses: Sequence[Clause], rows: pa.Table) -> Iterator[tuple[int, Ints]]:
+    """For each atom of a clause that is among the facts, the queries that could answer each other atom.
+
+    An improbable fact matters only where a rule could raise it. A query against the direction of gap filling has many
+    such answers, each with neighbours of its own, so mined rules are followed only from its probable ones.
+    """
+    store = FactStore(scorer.index, Facts.in_rows(rows), rows["probability"].to_numpy())
+    probable, followed = store.priors >= NEGLIGIBLE, np.ones(len(rows), np.bool_)
+    if "missing" in rows.column_names:
+        followed = probable | (asked_edge_types(rows) == asking_edge_types(scorer, store.targets.relations))
     for clause in clauses:
-        for anchor, other in product(clause.atoms, repeat=2):
-            relation = ids[other.predicate]
-            if relation == len(index.relations) or (other is anchor and not anchor.summed):
-                continue
-            own = facts.take(facts.relations == ids[anchor.predicate])
-            ends = dict(zip(anchor.arguments, (own.heads, own.tails), strict=True))
-            for term, edge_type in zip(other.arguments, (forward(relation), backward(relation)), strict=True):
-                if term in ends and isinstance(term, Variable) and not term.summed:
-                    queries[edge_type].append(ends[term])
-    return queries
+        for (coefficient, anchor), other in product(clause.parts, clause.atoms):
+            facts, relation = store.targets_of(anchor.predicate), store.relation_id(other.predicate)
+            if coefficient > 0:
+                facts = facts.where(probable[facts.targets])
+            elif clause.kind is not Kind.OWN:
+                facts = facts.where(followed[facts.targets])
+            if facts.size and relation < len(scorer.index.relations) and (other is not anchor or anchor.summed):
+                bindings = Goal(anchor.arguments, facts).expand(Bindings.of({}))
+                links = [atom for atom in clause.premises if atom is not anchor and atom is not other]
+                yield from _queries_for(other, scorer.asking_edge_type(relation), bindings, links, store)
+
+
+def _queries_for(
+    atom: Atom, asking: int, bindings: Bindings, links: list[Atom], store: FactStore
+) -> Iterator[tuple[int, Ints]]:
+    """In the direction of gap filling if that end is bound, or one link away; else from the other end."""
+    asker, answer = atom.arguments[::-1] if is_backward(asking) else atom.arguments
+    links = [link for link in links if asker in link.arguments and not bindings.columns.keys().isdisjoint(link.terms)]
+    if asker in bindings.columns and asker in atom.terms:
+        yield asking, bindings.columns[asker]
+    elif links:
+        goal = Goal(links[0].terms, store.facts_of(links[0].predicate))
+        for linked in Join(store.index.entities.names.array).extend(bindings, [goal], MAX_FAN):
+            yield asking, linked.columns[asker]
+    elif answer in bindings.columns:
+        yield inverse(asking), bindings.columns[answer]
 
 
 def derived_rows(scorer: Scorer, store: FactStore, wanted: Flags) -> pa.Table:

@@ -1,6 +1,6 @@
 """Adds the facts that rules conclude to the targets, since PSL infers only what is listed."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -29,7 +29,8 @@ def derive_mined(
     implications, found = [clause for clause in clauses if clause.kind is Kind.IMPLICATION], []
     for clause, allowance in zip(implications, allowances(store, implications, max_rows), strict=True):
         grounder = ClauseGrounder(store, clause, allowance)
-        for facts, needed in _conclusions(store, clause, grounder, grounder.around(clause.premises, max_fan=MAX_FAN)):
+        for chunk in grounder.around(clause.premises, max_fan=MAX_FAN):
+            facts, needed = _conclusions(store, clause, grounder, chunk)
             kept = allowed(facts) if allowed else np.ones(facts.size, np.bool_)
             found.append((facts.take(kept), needed[kept]))
     _add_likeliest(store, found, most or max(store.candidates, LEAST_CANDIDATES))
@@ -44,19 +45,16 @@ def derive_own(store: FactStore, clauses: Sequence[Clause], max_rows: int, every
         for clause in clauses:
             grounder = ClauseGrounder(store, clause, max_rows)
             chunks = grounder.everywhere() if everywhere else grounder.around(clause.premises)
-            found += _conclusions(store, clause, grounder, chunks)
+            found += [_conclusions(store, clause, grounder, chunk) for chunk in chunks]
         risen = (store.estimates - earlier > LEAST_DERIVED).any()
         if not _add_likeliest(store, found) and not risen:
             return
         everywhere = False
 
 
-def _conclusions(
-    store: FactStore, clause: Clause, grounder: ClauseGrounder, chunks: Iterable[Bindings]
-) -> Iterator[Conclusions]:
+def _conclusions(store: FactStore, clause: Clause, grounder: ClauseGrounder, chunk: Bindings) -> Conclusions:
     """The unlisted facts that the clause asks for. A rule of the user's also raises the estimates of listed ones."""
-    if (bindings := grounder.distinct(chunks)) is None:
-        return
+    bindings = grounder.distinct([chunk])
     instances, terms = grounder.instantiate(bindings)
     targets = terms.take(terms.targets >= 0)
     estimates = store.estimates[targets.targets]
@@ -72,7 +70,7 @@ def _conclusions(
         kept = worst[unlisted.rows] > SLACK
     else:
         kept = needed >= LEAST_DERIVED
-    yield unlisted.facts.take(kept), needed[kept]
+    return unlisted.facts.take(kept), needed[kept]
 
 
 def _add_likeliest(store: FactStore, found: list[Conclusions], most: int | None = None) -> int:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
+from kglib.graph.adjacency import edge_positions
 from kglib.graph.edge_types import forward
 from kglib.graph.splits import Fold
 from kglib.kgipsl.belief import corrupt
 from kglib.kgipsl.context import LEAST_LISTED, TOP
-from kglib.kgipsl.facts import Facts, edge_positions
+from kglib.kgipsl.facts import Facts, asking_edge_types
 from kglib.ranking.answers import gap_queries
 from kglib.ranking.scoring import Scorer
 from kglib.ranking.verdicts import Judge
@@ -38,8 +39,7 @@ def gap_predictions(scorer: Scorer, relation: int, queries: int) -> tuple[Facts,
 
 def probabilities_of(scorer: Scorer, facts: Facts) -> Floats:
     """Those of distinct facts, as gap filling gives them. Unlike `judge_facts`, it asks from one end only."""
-    relations, places = np.unique(facts.relations, return_inverse=True)
-    edge_types = np.array([scorer.asking_edge_type(relation) for relation in relations.tolist()], np.int64)[places]
+    edge_types = asking_edge_types(scorer, facts.relations)
     (entities, answers), probabilities = facts.ends(edge_types), np.zeros(facts.size)
     for edge_type in np.unique(edge_types).tolist():
         judge, own = Judge(scorer.of(edge_type), reasons=0), np.flatnonzero(edge_types == edge_type)

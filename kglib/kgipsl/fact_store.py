@@ -9,13 +9,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from kglib.arrays import Floats, Ints, starts_of
+from kglib.graph.adjacency import edge_positions, edge_ranges
 from kglib.graph.edge_types import backward, forward
 from kglib.graph.index import Index
-from kglib.kgipsl.facts import Facts, edge_positions, edge_ranges
+from kglib.kgipsl.facts import Facts
 from kglib.kgipsl.weights import weights_of
 from kglib.psl.atom_index import OBSERVED, Arguments, AtomTable, Matches
 
-LIKELY = 0.5  # two targets below this make a false conjunction, so a sampled body has one such at most
+LEAST_SAMPLED = 0.5  # two targets below this make a false conjunction, so a sampled body has one such at most
 
 
 class FactStore:
@@ -60,7 +61,7 @@ class FactStore:
             sample, (heads, tails) = self.sample if sampled else None, targets.arguments
             listed = edge_positions(self.index.graph, heads, forward(number), tails) < 0
             if sample is not None:
-                listed &= self.estimates[targets.targets] >= LIKELY
+                listed &= self.estimates[targets.targets] >= LEAST_SAMPLED
             self._facts[key] = RelationIndex(self.index, number, targets, targets.where(listed), sample, certain)
         return self._facts[key]
 

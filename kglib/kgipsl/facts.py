@@ -1,4 +1,4 @@
-"""Many facts as arrays, and their look-up in the graph all at once."""
+"""Many facts as arrays."""
 
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -9,12 +9,9 @@ import pyarrow.compute as pc
 
 from kglib.arrays import Ints, owners_of, run_starts, starts_of
 from kglib.columns import PARTS
-from kglib.graph.adjacency import Graph, edge_range, find_edge
+from kglib.graph.adjacency import int_columns
 from kglib.graph.edge_types import backward, forward, is_backward, relation_of
-from kglib.graph.index import Index
-from kglib.graph.splits import hash_fractions
-from kglib.graph.statistics import asking_edge_type
-from kglib.jit import kernel
+from kglib.ranking.scoring import Scorer
 
 ID_COLUMNS = [f"{part}_id" for part in PARTS]
 
@@ -29,7 +26,7 @@ class Facts(NamedTuple):
     @classmethod
     def of(cls, entities: Any, edge_types: Any, answers: Any) -> "Facts":
         """From queries and their answers; a number stands for a whole column."""
-        entities, edge_types, answers = _columns(entities, edge_types, answers)
+        entities, edge_types, answers = int_columns(entities, edge_types, answers)
         return cls(
             np.where(is_backward(edge_types), answers, entities),
             relation_of(edge_types),
@@ -92,45 +89,11 @@ def spread(first: Ints, last: Ints) -> tuple[Ints, Ints]:
     return owners, np.arange(starts[-1]) + (first - starts[:-1])[owners]
 
 
-def _columns(*columns: Any) -> list[Ints]:
-    """Of one length and one type, so that a kernel is compiled once."""
-    shape = np.broadcast(*columns).shape
-    return [np.full(shape, column, np.int64) for column in columns]
-
-
-@kernel
-def _look_up(graph: Graph, entities: Ints, edge_types: Ints, neighbours: Ints) -> Ints:
-    found = np.empty((2, len(entities)), np.int64)
-    for index, entity in enumerate(entities):
-        if neighbours[index] < 0:
-            found[0, index], found[1, index] = edge_range(graph, entity, edge_types[index])
-        else:
-            found[0, index] = find_edge(graph, entity, edge_types[index], neighbours[index])
-    return found
-
-
-def edge_ranges(graph: Graph, entities: Any, edge_types: Any) -> Ints:
-    """Row 0: where each entity's edges under the edge type start. Row 1: where they end."""
-    return _look_up(graph, *_columns(entities, edge_types, -1))
-
-
-def edge_positions(graph: Graph, entities: Any, edge_types: Any, neighbours: Any) -> Ints:
-    """Where each edge is in `Graph.neighbour`, or -1."""
-    return _look_up(graph, *_columns(entities, edge_types, neighbours))[0]
-
-
-def edge_origins(graph: Graph, edges: Ints) -> tuple[Ints, Ints]:
-    """The entity and the edge type of each edge."""
-    groups = np.searchsorted(graph.group_start, edges, side="right") - 1
-    return np.searchsorted(graph.entity_start, groups, side="right") - 1, graph.group_edge_type[groups].astype(np.int64)
-
-
-def asking_edge_types(graph: Graph, relations: Ints) -> Ints:
+def asking_edge_types(scorer: Scorer, relations: Ints) -> Ints:
     """For each relation, the direction in which gaps are asked; forward for one that the graph lacks."""
     numbers, places = np.unique(relations, return_inverse=True)
-    edge_types = forward(numbers)
-    in_graph = edge_types < graph.edge_types
-    edge_types[in_graph] = [asking_edge_type(graph, number) for number in numbers[in_graph].tolist()]
+    edge_types, in_graph = forward(numbers), numbers < len(scorer.index.relations)
+    edge_types[in_graph] = [scorer.asking_edge_type(number) for number in numbers[in_graph].tolist()]
     return edge_types[places]
 
 
@@ -138,8 +101,3 @@ def asked_edge_types(answers: pa.Table) -> Ints:
     """That of the query which each row answers."""
     relations = answers["relation_id"].to_numpy()
     return np.where(pc.equal(answers["missing"], "head").to_numpy(), backward(relations), forward(relations))
-
-
-def chances(index: Index, entities: Ints, others: Ints, salts: Any) -> Any:
-    """A number from 0 to 1 for each pair of entities and salt. It depends on names, and not on the task that asks."""
-    return hash_fractions(index, 0, entities, others, salts)

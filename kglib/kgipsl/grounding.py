@@ -100,10 +100,8 @@ class ClauseGrounder:
             parts.append(Terms(own.rows, heads, relations, tails, own.coefficients, own.targets, own.values))
         return instances, Terms.join(parts)
 
-    def distinct(self, chunks: Iterable[Bindings]) -> Bindings | None:
-        """Each binding of the variables that are not summed over, once; None if there is none."""
-        if not (parts := list(chunks)):
-            return None
+    def distinct(self, parts: list[Bindings]) -> Bindings:
+        """Each binding of the variables that are not summed over, once."""
         terms = [*self._start.columns, *map(Variable, self._clause.form.variables)]
         columns = {term: np.concatenate([part.columns[term] for part in parts]) for term in terms}
         first = distinct_rows(list(columns.values()))[0]
@@ -144,11 +142,12 @@ def ground(store: FactStore, clauses: Sequence[Clause], max_rows: int) -> Ground
     for number, (clause, allowance) in enumerate(zip(clauses, allowances(store, clauses, max_rows), strict=True)):
         grounder = ClauseGrounder(store, clause, allowance)
         if clause.kind is Kind.IMPLICATION:
-            bindings = grounder.distinct(grounder.around(clause.premises, targets=clause.conclusions))
+            chunks = list(grounder.around(clause.premises, targets=clause.conclusions))
         else:
-            bindings = grounder.distinct(grounder.around(clause.atoms))
-        if bindings is None:
+            chunks = list(grounder.around(clause.atoms))
+        if not chunks:
             continue
+        bindings = grounder.distinct(chunks)
         instances, terms = grounder.instantiate(bindings)
         merged, offsets = instances.merged(count), instances.constants
         if clause.strict:  # where stored facts break it already, the targets must only not make it worse

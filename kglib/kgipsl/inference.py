@@ -11,9 +11,9 @@ from kglib.psl.instances import SLACK
 from kglib.psl.settings import PslSettings
 from kglib.psl.solver import solve
 
-FIRM_PRIOR = 0.1  # a prior of this much has the weight 1
+FULL_PRIOR = 0.1  # a prior of this much has the weight 1
 LEAST_PRIOR_WEIGHT = 0.05
-CLASHING_WEIGHT = 1000.0  # of hard rules that the stored facts set against each other
+CONFLICT_WEIGHT = 1000.0  # of hard rules that the stored facts set against each other
 LEAST_MOVE = 1e-4  # anything less is the solver's rounding
 
 
@@ -33,9 +33,16 @@ class Inferred(NamedTuple):
     duals: Floats  # [ground rules]: how strongly each acts
 
 
-def prior_weights(priors: Floats) -> Floats:
-    """How firmly each candidate keeps to its probability. That the path model found nothing says little against it."""
-    return np.clip((priors / FIRM_PRIOR) ** 2, LEAST_PRIOR_WEIGHT, 1)
+class Priors(NamedTuple):
+    """The value that each target keeps near, and the weight with which it does."""
+
+    values: Floats
+    weights: Floats
+
+    @classmethod
+    def of(cls, probabilities: Floats) -> "Priors":
+        """From the path model. That it found nothing says little against a fact, so a low probability weighs less."""
+        return cls(probabilities, np.clip((probabilities / FULL_PRIOR) ** 2, LEAST_PRIOR_WEIGHT, 1))
 
 
 def clause_weights(grounding: Grounding) -> Floats:
@@ -43,17 +50,17 @@ def clause_weights(grounding: Grounding) -> Floats:
     return np.array([clause.weight for clause in grounding.clauses], float)
 
 
-def problem_of(grounding: Grounding, weights: Floats, priors: Floats, firmness: Floats) -> Problem:
-    """The ground rules that have a weight, as the solver takes them. `firmness` is the weight of each prior."""
+def problem_of(grounding: Grounding, weights: Floats, priors: Priors) -> Problem:
+    """The ground rules that have a weight, as the solver takes them."""
     used = grounding.rows_of(weights > 0)
     matrix = grounding.matrix[used]
     targets, columns = np.unique(matrix.indices, return_inverse=True)
-    places, scales = np.arange(len(targets)), np.sqrt(firmness[targets])
+    places, scales = np.arange(len(targets)), np.sqrt(priors.weights[targets])
     rows = GroundRules(
         np.append(matrix.indptr, matrix.nnz + 1 + places),
         np.append(columns, places),
         np.append(matrix.data, scales),
-        np.append(grounding.constants[used], -scales * priors[targets]),
+        np.append(grounding.constants[used], -scales * priors.values[targets]),
         np.append(grounding.owners[used], np.full(len(targets), len(weights))),
     )
     squared = np.array([*(clause.squared for clause in grounding.clauses), True])
@@ -61,17 +68,20 @@ def problem_of(grounding: Grounding, weights: Floats, priors: Floats, firmness: 
     return Problem(rows, Penalties(np.append(weights, 1.0), squared, is_prior), used, targets)
 
 
-def infer(grounding: Grounding, weights: Floats, priors: Floats, firmness: Floats, settings: PslSettings) -> Inferred:
-    """KGIPSL's Eq. 8: the most probable values of the targets. One that no weighted rule moves keeps its prior."""
-    values, duals = priors.copy(), np.zeros(len(grounding.owners))
-    breached = grounding.constants + grounding.matrix @ priors > SLACK
+def infer(grounding: Grounding, weights: Floats, priors: Priors, settings: PslSettings) -> Inferred:
+    """The values Y that maximise KGIPSL's Eq. 8, P(Y | θ) = ∏ ψ(y_c | θ) / Z, over the ground rules and priors c.
+
+    In PSL, ψ is exp(−weight × penalty). A target that no weighted rule moves keeps its prior.
+    """
+    values, duals = priors.values.copy(), np.zeros(len(grounding.owners))
+    breached = grounding.constants + grounding.matrix @ values > SLACK
     if not weights[grounding.owners[breached]].any():
         return Inferred(values, duals)
-    problem = problem_of(grounding, weights, priors, firmness)
-    start = priors[problem.targets]
+    problem = problem_of(grounding, weights, priors)
+    start = values[problem.targets]
     optimum = solve(problem.rows, problem.penalties, start, settings)
     if optimum.report.contradictory_rules:
-        return infer(grounding, np.minimum(weights, CLASHING_WEIGHT), priors, firmness, settings)
+        return infer(grounding, np.minimum(weights, CONFLICT_WEIGHT), priors, settings)
     values[problem.targets] = np.where(abs(optimum.values - start) < LEAST_MOVE, start, optimum.values)
     duals[problem.used] = optimum.duals[: len(problem.used)]
     return Inferred(values, duals)

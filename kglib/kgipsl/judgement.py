@@ -17,7 +17,7 @@ from kglib.kgipsl.deriving import derive_mined, derive_own
 from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import Facts, distinct_rows
 from kglib.kgipsl.grounding import ground
-from kglib.kgipsl.inference import clause_weights, infer, prior_weights
+from kglib.kgipsl.inference import Priors, clause_weights, infer
 from kglib.kgipsl.plan import Plan, Purpose
 from kglib.kgipsl.reasons import RuleExplainer, restated, with_reasons
 from kglib.ranking.calibration import LEAST_PROBABLE
@@ -42,8 +42,8 @@ class Judgement:
         self.plan, listed = plan, pa.concat_tables([block.rows, block.context])
         first, targets = distinct_rows(list(Facts.in_rows(listed)))
         details = listed.take(first)
-        priors = details["probability"].to_numpy() if beliefs is None else beliefs[first]
-        self.store = store = FactStore(plan.model.graph.open(), Facts.in_rows(details), priors, block.sample)
+        probabilities = details["probability"].to_numpy() if beliefs is None else beliefs[first]
+        self.store = store = FactStore(plan.model.graph.open(), Facts.in_rows(details), probabilities, block.sample)
         own = plan.own if block.number == 0 or plan.purpose is Purpose.AUDIT else []
         if plan.purpose is not Purpose.GAPS:
             own = connected_to({store.relation_names[number] for number in np.unique(store.targets.relations)}, own)
@@ -58,11 +58,11 @@ class Judgement:
             details = pa.concat_tables([details, derived], promote_options="default")
         self.rows = with_columns(block.rows, {"target": targets[: len(block.rows)]})
         self.details = with_columns(details, {"target": np.arange(store.targets.size)})
-        firmness = prior_weights(store.priors)
+        priors = Priors.of(store.priors)
         if beliefs is not None:  # a low belief is evidence against the fact, and no mere lack of evidence
-            firmness[: store.candidates] = 1
+            priors.weights[: store.candidates] = 1
         self.grounding = ground(store, [*own, *plan.mined], max_rows)
-        self.inferred = infer(self.grounding, clause_weights(self.grounding), store.priors, firmness, plan.settings.psl)
+        self.inferred = infer(self.grounding, clause_weights(self.grounding), priors, plan.settings.psl)
         self.moved = self.inferred.values != store.priors
         self.values = np.where(self.moved, np.maximum(self.inferred.values, LEAST_PROBABLE), store.priors)
 

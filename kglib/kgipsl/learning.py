@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
+from kglib.graph.adjacency import degrees_of
 from kglib.graph.index import Index
 from kglib.graph.splits import Fold
+from kglib.graph.statistics import asking_edge_type
 from kglib.kgipsl.accepting import TOLERANCE
 from kglib.kgipsl.deriving import LEAST_DERIVED, derive_mined
 from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import Facts, asking_edge_types, distinct_rows, edge_ranges
+from kglib.kgipsl.facts import Facts, distinct_rows
 from kglib.kgipsl.grounding import Grounding, ground
-from kglib.kgipsl.inference import clause_weights, infer, prior_weights, problem_of
+from kglib.kgipsl.inference import Priors, clause_weights, infer, problem_of
 from kglib.kgipsl.program import MinedRule
 from kglib.kgipsl.settings import StageSettings
 from kglib.psl.margin import fit_weights
@@ -35,15 +37,14 @@ class GroundTruth(NamedTuple):
 
 def ground_truth(index: Index, facts: Facts) -> GroundTruth:
     """On the view of a graph without its held-out facts."""
-    edge_types = asking_edge_types(index.graph, facts.relations)
-    entities, answers = facts.ends(edge_types)
-    first, last = edge_ranges(index.graph, entities, edge_types)
-    true, usable, closed = np.zeros(facts.size, np.bool_), np.ones(facts.size, np.bool_), last > first
-    for edge_type in np.unique(edge_types).tolist():
-        own, (held_entities, held_answers, folds) = np.flatnonzero(edge_types == edge_type), index.held_out(edge_type)
-        keys, held_keys = entities[own] << 32 | answers[own], held_entities << 32 | held_answers
+    true, usable, closed = np.zeros((3, facts.size), np.bool_)
+    for relation in np.unique(facts.relations).tolist():
+        own, edge_type = np.flatnonzero(facts.relations == relation), asking_edge_type(index.graph, relation)
+        entities, answers = facts.take(own).ends(np.array(edge_type))
+        held_entities, held_answers, folds = index.held_out(edge_type)
+        keys, held_keys = entities << 32 | answers, held_entities << 32 | held_answers
         true[own], usable[own] = np.isin(keys, held_keys), ~np.isin(keys, held_keys[folds == Fold.GATE])
-        closed[own] |= np.isin(entities[own], held_entities)
+        closed[own] = (degrees_of(index.graph, entities, edge_type) > 0) | np.isin(entities, held_entities)
     return GroundTruth(true & usable, usable, closed & usable)
 
 
@@ -61,13 +62,13 @@ class RuleLearner:
         store.priors[store.candidates :] = probabilities_of(store.targets.take(slice(store.candidates, None)))
         truth = ground_truth(store.index, store.targets)
         rules = self._recalibrated(rules, truth)
-        grounding, firmness = self._ground(rules), prior_weights(store.priors)
+        grounding, priors = self._ground(rules), Priors.of(store.priors)
         weights = self._fit_weights(grounding, truth)
         subjects = np.array([store.relation_id(rule.subject.relation) for rule in rules], np.int64)
         constraints = np.array([rule.is_constraint for rule in rules], np.bool_)
 
         def solved(chosen: Flags) -> Floats:
-            return infer(grounding, weights * chosen, store.priors, firmness, self._settings.psl).values
+            return infer(grounding, weights * chosen, priors, self._settings.psl).values
 
         weighted = np.zeros(len(rules), np.bool_)
         for tried in (constraints, ~constraints):
@@ -99,8 +100,8 @@ class RuleLearner:
 
     def _fit_weights(self, grounding: Grounding, truth: GroundTruth) -> Floats:
         """By the margin loss, on held-out facts against closed-world negatives; relative to the prior's weight."""
-        written, priors = clause_weights(grounding), self._store.priors
-        problem = problem_of(grounding, written, priors, prior_weights(priors))
+        written = clause_weights(grounding)
+        problem = problem_of(grounding, written, Priors.of(self._store.priors))
         known = np.where(truth.closed, truth.true, np.nan)[problem.targets]
         relations = self._store.targets.relations[problem.targets]
         if not len(np.intersect1d(relations[known == 1], relations[known == 0])):

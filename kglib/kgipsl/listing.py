@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pyarrow as pa
 
-from kglib.arrays import Flags, Floats, Ints
+from kglib.arrays import Flags, Ints
 from kglib.graph.edge_types import backward, forward, is_backward
 from kglib.kgipsl.accepting import Accepted
 from kglib.kgipsl.facts import Facts, asked_edge_types, asking_edge_types, places_in_groups
@@ -14,7 +14,7 @@ from kglib.kgipsl.judgement import Judgement, with_columns
 from kglib.ranking.calibration import LEAST_PROBABLE
 from kglib.ranking.rankers import ranker_of
 from kglib.ranking.settings import PredictSettings
-from kglib.ranking.stored import ModelView
+from kglib.ranking.verdicts import LIKELY
 
 
 def list_gaps(judgement: Judgement) -> tuple[pa.Table, Accepted]:
@@ -23,10 +23,13 @@ def list_gaps(judgement: Judgement) -> tuple[pa.Table, Accepted]:
     derived = np.arange(store.candidates, store.targets.size)
     wanted = _wanted_relations(store.relation_names, settings)[store.targets.relations]
     accepted = judgement.accept(np.flatnonzero(wanted))
-    likely = (judgement.values >= settings.min_probability) & (judgement.values > LEAST_PROBABLE)
-    added = derived[(wanted & (likely | accepted.flags))[derived]]
-    rows = _ranked(judgement, added, asking_edge_types(store.index.graph, store.targets.relations[added]))
-    return rows.filter((rows["rank"].to_numpy() <= settings.top) | accepted.flags[rows["target"].to_numpy()]), accepted
+    probable = (judgement.values >= settings.min_probability) & (judgement.values > LEAST_PROBABLE)
+    added = derived[(wanted & (probable | accepted.flags))[derived]]
+    rows = _ranked(judgement, added, asking_edge_types(judgement.plan.model.scorer, store.targets.relations[added]))
+    targets, ranks = rows["target"].to_numpy(), rows["rank"].to_numpy()
+    is_likely = np.maximum(judgement.values, store.priors)[targets] >= LIKELY
+    listed = (ranks <= settings.top) | (is_likely & (ranks <= settings.likely)) | accepted.flags[targets]
+    return rows.filter(listed), accepted
 
 
 def list_answers(judgement: Judgement) -> tuple[pa.Table, Accepted]:
@@ -57,15 +60,13 @@ def _ranked(judgement: Judgement, added: Ints, added_edge_types: Ints) -> pa.Tab
     rows = pa.concat_tables([judgement.rows, more], promote_options="default")
     targets, facts, edge_types = rows["target"].to_numpy(), Facts.in_rows(rows), asked_edge_types(rows)
     earlier = rows["score"].fill_null(-np.inf).to_numpy()
+    model = judgement.plan.model
+    strengths = model.shared.calibration.strength_of(judgement.values[targets])
     rescored = judgement.moved[targets] | (np.arange(len(rows)) >= len(judgement.rows))
-    scores = np.where(rescored, _scores_for(judgement.values[targets], judgement.plan.model), earlier)
+    scores = np.where(rescored, ranker_of(model.settings).scores_of(strengths), earlier)
     name_hashes = judgement.store.index.entities.keys[facts.ends(edge_types)[1]]
     order = -scores, -earlier, rows["rank"].fill_null(0).to_numpy(), name_hashes
     return with_columns(rows, {"score": scores, "rank": 1 + places_in_groups(_queries(facts, edge_types), *order)})
-
-
-def _scores_for(probabilities: Floats, model: ModelView) -> Floats:
-    return ranker_of(model.settings).scores_of(model.shared.calibration.strength_of(probabilities))
 
 
 def _wanted_relations(names: Sequence[str], settings: PredictSettings) -> Flags:

@@ -1,13 +1,14 @@
-"""Samples the stored facts around the candidates, to bound the dependency graph (KGIPSL's §4.4 and Table 1)."""
+"""Samples the stored facts around the candidates, to bound the dependency graph (KGIPSL's §4.4)."""
 
 from collections.abc import Iterator
 
 import numpy as np
 
 from kglib.arrays import Ints
-from kglib.graph.adjacency import NO_EDGES, Graph
+from kglib.graph.adjacency import NO_EDGES, Graph, edge_origins, edge_positions, edge_ranges
 from kglib.graph.edge_types import ANY, inverse
-from kglib.kgipsl.facts import chances, edge_origins, edge_positions, edge_ranges, places_in_groups, spread
+from kglib.graph.splits import hash_fractions
+from kglib.kgipsl.facts import places_in_groups, spread
 from kglib.kgipsl.settings import SamplingSettings
 from kglib.kgipsl.weights import Weights, importance
 
@@ -16,17 +17,20 @@ SEEDS_AT_ONCE = 10_000
 
 
 def walk(weights: Weights, starts: Ints, salts: Ints, steps: int, core: float) -> Iterator[tuple[Ints, Ints]]:
-    """Table 1, for many chains at once. Yields, for each step, where the live chains are and the edges just taken.
+    """KGIPSL's Table 1, for many chains at once. Yields, for each step, where the chains are and the edges taken.
 
-    A chain proposes one of its entity's edges uniformly and accepts it by Eq. 9 and 10, with min(1, WD(w) / WD(u)), so
-    it visits entities in proportion to degree × WD. It ends at an entity with an edge that weighs more than `core`.
+    KGIPSL's Eq. 9 accepts a proposed step with the chance min(1, P(X′) / P(Xₜ)). For a step from u to w along one of
+    u's edges, drawn uniformly, Eq. 10 makes that min(1, WD(w) / WD(u)). So a chain visits entities in proportion to
+    degree × WD. It ends at an entity with an edge that weighs more than `core`. Its random numbers are hashes of
+    names, so they do not depend on the task.
     """
     graph, here = weights.graph, starts
     for step in range(steps):
         first, last = edge_ranges(graph, here, ANY)
         live = (last > first) & (weights.heaviest[here] <= core)
         starts, salts, here, first, last = (column[live] for column in (starts, salts, here, first, last))
-        pick, alpha = (chances(weights.index, starts, here, 2 * (salts * steps + step) + use) for use in (0, 1))
+        salt = 2 * (salts * steps + step)
+        pick, alpha = (hash_fractions(weights.index, 0, starts, here, salt + draw) for draw in (0, 1))
         edges = np.minimum(first + (pick * (last - first)).astype(np.int64), last - 1)
         accepted = alpha * weights.degrees[here] <= weights.degrees[graph.neighbour[edges]]
         here = np.where(accepted, graph.neighbour[edges], here)

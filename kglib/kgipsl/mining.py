@@ -9,7 +9,6 @@ from kglib.graph.adjacency import Graph, linking_groups
 from kglib.graph.edge_types import backward, forward, inverse, is_backward, relation_of
 from kglib.graph.index import Index
 from kglib.graph.sampling import sample_edges
-from kglib.graph.statistics import asking_edge_type
 from kglib.hiri.model import UNSEEN_PAIRS
 from kglib.hiri.trie import END, lengths
 from kglib.jit import kernel
@@ -30,7 +29,7 @@ CONSTRAINT_WEIGHT = 4.0
 
 def mine_rules(scorer: Scorer, relation: int, path_count: int) -> list[MinedRule]:
     """All the rules that are worth trying for a relation."""
-    index, edge_type = scorer.index, asking_edge_type(scorer.index.graph, relation)
+    index, edge_type = scorer.index, scorer.asking_edge_type(relation)
     rules = [*functional_rules(index, relation), *link_rules(index, relation, scorer.settings.seed)]
     if model := scorer.models.get(edge_type):
         rules += path_rules(index, edge_type, model, path_count)

@@ -66,7 +66,9 @@ class Plan:
         if self.blocks == 1:
             return np.zeros(facts.size, np.int64)
         index = self.model.graph.open()
-        entities, _ = facts.ends(asking_edge_types(index.graph, facts.relations) if edge_types is None else edge_types)
+        entities, _ = facts.ends(
+            asking_edge_types(self.model.scorer, facts.relations) if edge_types is None else edge_types
+        )
         ruled = [index.relations.find(name) for clause in self.own for name in clause.relations]
         together = np.isin(facts.relations, ruled) & (self.purpose is not Purpose.AUDIT)
         return np.where(together, 0, index.entities.keys[entities] % self.blocks)

@@ -1,7 +1,6 @@
 """Says which rules moved a fact, and finds the facts that rules only restate."""
 
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,19 +8,20 @@ from scipy import sparse
 
 from kglib.arrays import Flags
 from kglib.columns import PARTS
-from kglib.graph.wording import chain_text
+from kglib.graph.edge_types import forward
+from kglib.graph.wording import LONGEST_TEXT, chain_text, shorten
 from kglib.kgipsl.accepting import Accepted
 from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import places_in_groups
 from kglib.kgipsl.grounding import Grounding
 from kglib.kgipsl.inference import Inferred
 from kglib.psl.atom_index import OBSERVED
-from kglib.ranking.evidence import SEPARATOR
+from kglib.ranking.evidence import SEPARATOR, Item
 
-Item = dict[str, Any]  # an EVIDENCE_ITEM
 MOST_RULES = 2
 MOST_FACTS = 3
-ITEM_LENGTH, LEAST_TITLE, RELATION_LENGTH = 200, 90, 30  # in characters
+# A text that is too long is written again with shorter names, and with fewer of its facts.
+BREVITIES = ((None, 3), (24, 3), (24, 2), (24, 1), (16, 1))
 
 
 class RuleExplainer:
@@ -54,35 +54,35 @@ class RuleExplainer:
         store, terms = self._store, self._grounding.terms
         others = [term for term in range(*np.searchsorted(terms.rows, [row, row + 1])) if terms.targets[term] != target]
         cited = sorted(sorted(others, key=self._value, reverse=True)[:MOST_FACTS])
-        ends = f"for {self._label(store.targets.heads[target])} and {self._label(store.targets.tails[target])}"
-        title, facts = self._grounding.clauses[self._grounding.owners[row]].title, list(map(self._fact_text, cited))
-        while True:
-            rest = f"{ends}, given {' and '.join(facts)}" if facts else ends
-            room = ITEM_LENGTH - len(f"{verb} by , {rest}")
-            if len(facts) <= 1 or room >= min(len(title), LEAST_TITLE):
+        clause = self._grounding.clauses[self._grounding.owners[row]]
+        for limit, count in BREVITIES:
+            title = clause.title
+            for relation in sorted(clause.relations, key=lambda name: (-len(name), name)):
+                title = title.replace(relation, shorten(relation, limit))
+            head, tail = (
+                shorten(self._label(end[target]), limit) for end in (store.targets.heads, store.targets.tails)
+            )
+            facts = " and ".join(self._fact_text(term, limit) for term in cited[:count])
+            ending = f", for {head} and {tail}, given {facts}" if facts else f", for {head} and {tail}"
+            if len(opening := f"{verb} by {title}") + len(ending) <= LONGEST_TEXT:
                 break
-            facts.pop()
+        else:
+            opening = f"{opening[: LONGEST_TEXT - len(ending) - 1]}…"
         names, relations = store.index.entities.names, store.relation_names
         steps = [(names[terms.heads[at]], relations[terms.relations[at]], names[terms.tails[at]]) for at in cited]
-        text = f"{verb} by {_shortened(title, max(room, LEAST_TITLE))}, {rest}"
-        return {"signal": "rule", "text": text, "steps": [dict(zip(PARTS, step, strict=True)) for step in steps]}
+        return {"signal": "rule", "text": opening + ending, "steps": [dict(zip(PARTS, s, strict=True)) for s in steps]}
 
     def _value(self, term: int) -> float:
         terms = self._grounding.terms
         return self._inferred.values[terms.targets[term]] if terms.targets[term] >= 0 else terms.values[term]
 
-    def _fact_text(self, term: int) -> str:
+    def _fact_text(self, term: int, limit: int | None) -> str:
         terms, relations = self._grounding.terms, self._store.index.relations
         number, ends = terms.relations[term], [self._label(terms.heads[term]), self._label(terms.tails[term])]
         relation = relations.readable(number) if number < len(relations) else self._store.relation_names[number]
         status = "stored" if terms.targets[term] == OBSERVED else f"{self._value(term):.0%}"
-        return f"{chain_text(ends, [_shortened(relation, RELATION_LENGTH)], [0])} ({status})"
-
-
-def _shortened(text: str, length: int) -> str:
-    """Without its middle: the end of a rule, or of a path-like name, says the most."""
-    start = length // 3
-    return text if len(text) <= length else f"{text[:start]}…{text[start + 1 - length :]}"
+        text = chain_text([shorten(end, limit) for end in ends], [shorten(relation, limit)], [forward(number)])
+        return f"{text} ({status})"
 
 
 def with_reasons(rows: pa.Table, reasons: list[list[Item]]) -> dict[str, pa.Array]:

@@ -87,10 +87,6 @@ class JointStage:
         """
         from kglib.kgipsl import tasks  # the solver and SciPy are slow to load
 
-        if not isinstance(candidates, Table):
-            from kglib.kgipsl.legacy import judge_frame
-
-            return judge_frame(self, candidates, purpose, most)
         blocks = max(1, -(-most // self.settings.joint.block))
         asserted = purpose is Purpose.AUDIT or "claims" in candidates.schema.names
         plan = Plan(self.view, self.settings, self.program, self.own, purpose, asserted, blocks)
@@ -99,7 +95,9 @@ class JointStage:
         if self.own and purpose is Purpose.GAPS:
             # Rules conclude facts from stored ones even if no query found a candidate, so one task must run.
             candidates = candidates.union(from_arrow(self.spark, pa.table({"head": pa.nulls(1, pa.string())})))
-        queries = most if plan.context_rules else most / CANDIDATES_PER_QUERY if plan.samples else 0
+        queries = most / CANDIDATES_PER_QUERY if plan.samples else 0
+        if plan.context_rules:
+            queries = most
         preparers = max(blocks, task_count(self.spark, queries))
         candidates = candidates.repartition(preparers, "head")
         prepared = candidates.map(partial(tasks.prepare, plan, prepared_schema), prepared_schema)

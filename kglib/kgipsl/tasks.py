@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 
 from kglib.arrays import Floats, Ints
 from kglib.kgipsl.accepting import Accepted
+from kglib.kgipsl.claims import weigh_assertions
 from kglib.kgipsl.context import neighbouring_predictions
-from kglib.kgipsl.facts import ID_COLUMNS, Facts, asked_edge_types
+from kglib.kgipsl.facts import Facts, asked_edge_types
 from kglib.kgipsl.judgement import Judgement, with_columns
-from kglib.kgipsl.legacy import weigh_assertions
 from kglib.kgipsl.listing import list_answers, list_gaps
 from kglib.kgipsl.metropolis import both_ways, sample_around
 from kglib.kgipsl.plan import Plan, Purpose
@@ -22,8 +22,6 @@ from kglib.ranking.acceptance import LEAST_PROBABILITY
 # `prepare` adds these. `context` is null in a row that holds no fact: it carries a sample, or only makes a task run.
 BLOCK_FIELDS = pa.schema({"block": pa.int64(), "context": pa.bool_(), "sample": pa.binary()})
 HIGHEST_THRESHOLD = 0.95
-SHARED_COLUMNS = "head string, relation string, tail string, score double, probability double, evidence string"
-__all__ = ["ID_COLUMNS"]
 
 
 class Block(NamedTuple):
@@ -46,10 +44,10 @@ def prepare(plan: Plan, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) ->
         yield _padded(with_columns(rows, {"block": blocks, "context": np.zeros(len(rows), np.bool_)}), schema)
         for block in np.unique(blocks).tolist():
             parts = [facts.take(blocks == block)]
-            for found in neighbouring_predictions(plan.model.scorer, plan.context_rules, parts[0]):
+            for found in neighbouring_predictions(plan.model.scorer, plan.context_rules, rows.filter(blocks == block)):
                 parts.append(Facts.in_rows(found))
                 marks = {"block": np.full(len(found), block), "context": np.ones(len(found), np.bool_)}
-                yield _padded(with_columns(pa.table(found), marks), schema)
+                yield _padded(with_columns(found, marks), schema)
             if plan.samples:
                 heads, _, tails = Facts.join(parts)
                 weights, settings = weights_of(plan.model.graph.open()), plan.settings
@@ -83,9 +81,8 @@ def _judge_block(plan: Plan, block: Block) -> Iterator[tuple[pa.Table, Accepted]
         assertions = weigh_assertions(
             plan.model, plan.model.graph.open(), block.rows, facts, plan.program, plan.own, trust
         )
-        assert assertions is not None
         beliefs, block = assertions.beliefs, block._replace(rows=with_columns(block.rows, assertions.columns))
-        block = block._replace(context=block.rows.slice(0, 0))
+        block = block._replace(context=block.rows.slice(0, 0))  # assertions have none, and their columns have changed
     # A stored triple is judged as if it were absent. The others must still meet it as stored, so they are judged apart.
     for chosen in (chosen for chosen in (stored, ~stored) if chosen.any()):
         part = block._replace(rows=block.rows.filter(chosen))

@@ -11,6 +11,7 @@ The language is in `parser`, `meaning` and `rules`. The grounder is `join` and `
 joint stage uses it too. The solver is `solver`, `multipliers` and `sweeps`. The rest runs those over a model's data.
 """
 
+# ruff: noqa: F401 (the imports are for type checkers)
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -27,30 +28,7 @@ if TYPE_CHECKING:
     from kglib.psl.settings import PslSettings
     from kglib.psl.solver import Optimum, Report, solve
 
-__all__ = [
-    "GroundRules",
-    "Grounding",
-    "Optimum",
-    "Penalties",
-    "Predicate",
-    "PslSettings",
-    "Report",
-    "Rule",
-    "Solution",
-    "explain",
-    "fit_weights",
-    "format_rules",
-    "ground",
-    "infer",
-    "learn_weights",
-    "parse_rules",
-    "pushes",
-    "quote",
-    "solve",
-]
-
 _MODULES = {
-    "predicates": ["Predicate"],
     "explaining": ["explain"],
     "ground_rules": ["GroundRules", "Penalties", "pushes"],
     "grounding": ["Grounding", "ground"],
@@ -58,14 +36,16 @@ _MODULES = {
     "learning": ["learn_weights"],
     "margin": ["fit_weights"],
     "parser": ["parse_rules"],
+    "predicates": ["Predicate"],
     "rules": ["Rule", "format_rules", "quote"],
     "settings": ["PslSettings"],
     "solver": ["Optimum", "Report", "solve"],
 }
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = list(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(import_module(f"{__name__}.{module}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)

@@ -127,10 +127,8 @@ def reach_consensus(
     anderson, seconds, balance, looseness = Anderson(), 0.0, np.zeros(2), FIRST_LOOSENESS
     for rounds in range(1, settings.max_rounds + 1):
         mean = (summed(iterate) / copies)[atoms]
-        arrays = (local, rho * shared, 2 * mean - iterate, np.clip(mean, 0, 1))
-        requests = [
-            Request._make((*own, looseness)) for own in zip(*(np.split(array, cuts) for array in arrays), strict=True)
-        ]
+        everything = np.array([local, rho * shared, 2 * mean - iterate, np.clip(mean, 0, 1)])
+        requests = [Request._make((*own, looseness)) for own in np.split(everything, cuts, axis=1)]
         replies = run_round(requests)
         local = np.concatenate([reply.values for reply in replies])
         report = Report.total([reply.report for reply in replies])

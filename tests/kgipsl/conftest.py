@@ -6,7 +6,7 @@ from kglib.kgipsl.deriving import derive_own
 from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import Facts
 from kglib.kgipsl.grounding import ground
-from kglib.kgipsl.inference import clause_weights, infer, prior_weights
+from kglib.kgipsl.inference import Priors, clause_weights, infer
 from kglib.kgipsl.own_rules import own_clauses
 from kglib.kgipsl.reasons import RuleExplainer, restated
 from kglib.psl.settings import PslSettings
@@ -36,7 +36,7 @@ class Case:
         if derive:
             derive_own(store, clauses, MAX_ROWS, everywhere=True)
         grounding, everything = ground(store, clauses, MAX_ROWS), np.ones(store.targets.size, bool)
-        inferred = infer(grounding, clause_weights(grounding), store.priors, prior_weights(store.priors), PslSettings())
+        inferred = infer(grounding, clause_weights(grounding), Priors.of(store.priors), PslSettings())
         accepted = accept(grounding, inferred.values, store.priors, everything, precision)
         reasons, facts = (
             RuleExplainer(store, grounding, inferred).reasons(accepted, everything),

@@ -6,9 +6,9 @@ import pytest
 
 from kglib import psl
 from kglib.errors import LimitError, RuleError
+from kglib.graph.adjacency import edge_origins
 from kglib.kgipsl.clauses import Step
 from kglib.kgipsl.deriving import derive_mined, derive_own
-from kglib.kgipsl.facts import edge_origins
 from kglib.kgipsl.grounding import ground
 from kglib.kgipsl.metropolis import both_ways
 from kglib.kgipsl.own_rules import new_relations, own_clauses

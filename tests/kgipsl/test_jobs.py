@@ -70,6 +70,16 @@ def test_figure_1_is_inferred_and_explained(cli, tmp_path):
     assert len(psl.parse_rules((tmp_path / "run" / "program.psl").read_text())) == 1 + 5
 
 
+def test_ask_obeys_a_hard_rule(example_run):
+    person, _, language = next(fact for fact in world().test if fact[1] == "speaks")
+    free, ruled = (
+        Model.open(example_run, settings={"joint.rules": rules}).ask(person, "speaks", language)[0]
+        for rules in ("", f"speaks(X, '{language}') <= 0 .")
+    )
+    assert ruled.probability < 1e-3 < free.probability
+    assert ruled.evidence.startswith("lowered by your rule")
+
+
 def test_given_triples_with_sources_are_weighed_too(load):
     head, relation, tail = next(fact for fact in world().test if fact[1] == "lives_in" and fact[2] != "Oaxaca")
     claims = [*((head, relation, tail, source) for source in "abc"), (head, relation, "Oaxaca", "d")]

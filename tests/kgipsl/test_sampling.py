@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from kglib.kgipsl.facts import edge_origins
+from kglib.graph.adjacency import edge_origins
 from kglib.kgipsl.metropolis import both_ways, sample_around, walk
 from kglib.kgipsl.settings import SamplingSettings
 from kglib.kgipsl.weights import Weights, important_facts

@@ -16,7 +16,7 @@ from kglib.kgipsl.facts import Facts
 from kglib.kgipsl.program import MinedRule
 from kglib.kgipsl.stage import JointStage, Purpose
 from kglib.ranking.answers import best_answers, gap_queries, judge_facts
-from kglib.spark.table import LocalTable
+from kglib.spark.table import from_arrow
 from kglib.workflows.run import Run
 from tests.fixtures.archives import unpack_first_release
 
@@ -32,10 +32,10 @@ CHAIN = MinedRule(
 def stage(tmp_path_factory):
     run = Run.open(locate(unpack_first_release(tmp_path_factory.mktemp("release")) / "run", None))
 
-    def make(**changes):
+    def make(spark=None, **changes):
         overrides = {name.replace("__", "."): value for name, value in changes.items()}
         settings = run.settings(None, {"joint.rules": "", **overrides})
-        return JointStage(None, run.graph, run.model, run.model.view(None, run.graph.view(None), settings), settings)
+        return JointStage(spark, run.graph, run.model, run.model.view(spark, run.graph.view(spark), settings), settings)
 
     return make
 
@@ -48,7 +48,7 @@ def gaps(stage):
 
 
 def judged(joint, rows, purpose):
-    return joint.checked(joint(LocalTable(rows), purpose, len(rows))).collect().to_pandas()
+    return joint.checked(joint(from_arrow(joint.spark, rows), purpose, len(rows))).collect().to_pandas()
 
 
 def scored(joint, triples):
@@ -86,6 +86,16 @@ def test_gap_predictions_obey_mined_constraints_and_hard_rules(stage, gaps, bloc
     for row in moved.itertuples():
         assert row.evidence_items[0]["signal"] == "rule"
         assert row.evidence.startswith(row.evidence_items[0]["text"])
+
+
+def test_spark_gives_the_same_as_this_process(stage, gaps, spark):
+    results = []
+    for engine in (None, spark):
+        joint = stage(engine, joint__rules=HARD_RULES, joint__block=len(gaps) - 1)
+        joint.program = replace(joint.program, rules=[*joint.program.rules, CHAIN])
+        results.append(judged(joint, gaps, Purpose.GAPS).set_index(PARTS).sort_index())
+    assert results[0].accepted.equals(results[1].accepted)
+    assert results[0].probability.to_numpy() == pytest.approx(results[1].probability.to_numpy(), abs=1e-3)
 
 
 @pytest.mark.parametrize("enabled", [True, False])
