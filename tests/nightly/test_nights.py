@@ -128,7 +128,9 @@ def test_a_worse_model_goes_live_only_by_force_and_a_rollback_withdraws_it(cli, 
     assert cli("rollback", "--store", store, "--to", forced.name)[0] == 0 and live(store) == forced
 
 
-def test_rejected_facts_stay_away_when_the_list_is_left_out(spark, dumps, monday, tuesday, store, tmp_path, caplog):
+def test_rejected_facts_stay_away_when_the_list_is_left_out(
+    spark, dumps, monday, tuesday, store, tmp_path, caplog, monkeypatch
+):
     on_monday, on_tuesday = (set(by_fact(table(live(day)), "score")) for day in (monday, tuesday))
     refused = set(sorted(on_monday & on_tuesday)[:5])
     rejects = write_facts(tmp_path / "rejects.tsv", [*refused, TRAIN[0], ("Nobody", "speaks", "French")])
@@ -146,6 +148,7 @@ def test_rejected_facts_stay_away_when_the_list_is_left_out(spark, dumps, monday
         nightly(spark, dumps / "monday.tsv", damaged, settings=QUICK | {"predict.top": 3})
 
     # Through Hadoop's interface, as on an object store: a lease, and no atomic rename.
+    monkeypatch.setenv("KGLIB_ENGINE", "spark")
     summary = nightly(
         spark, dumps / "tuesday.tsv", HadoopLocation(spark, str(store)), settings=QUICK | {"nightly.keep": 2}
     )
