@@ -27,7 +27,7 @@ WELL_KNOWN = 0.5  # the power of its degree by which an entity is preferred: mor
 MOST_IMPLIED = 2 / 3  # of the queries, so that restating stored facts does not crowd out finding new ones
 MOST_LINKS = 3
 # A sample draws any entity; a member; a fact's entity; a member of a related edge type; or one that would be asked.
-MIXTURE = np.array([0.04, 0.12, 0.12, 0.2, 0.52])
+MIXTURE = np.array([0.03, 0.08, 0.09, 0.15, 0.65])
 ASKED_PER_DRAW = 4
 
 
@@ -80,7 +80,7 @@ def _pool(graph: Graph, role: Role, room: int) -> Ints:
 
 
 def plausible_entities(index: Index, edge_type: int, paths: PathModel, count: int) -> Ints:
-    """Up to `count` entities that are the likeliest to lack an answer. Equals are chosen by a hash of their names."""
+    """Up to `count` entities that are the likeliest to lack an answer, in that order; equals by their hashes."""
     graph, role = index.graph, role_of(index.graph, edge_type)
     implied = _lacking_implied(graph, edge_type, paths)
     implied = _lowest(implied, graph.key[implied], int(MOST_IMPLIED * count))
@@ -88,7 +88,7 @@ def plausible_entities(index: Index, edge_type: int, paths: PathModel, count: in
     profiles = profiles_of(graph, role, NO_EDGES, entities)
     order = np.lexsort((graph.key[entities], -profiles[:, EXPECTED_MISSING] - WELL_KNOWN * profiles[:, ALL_DEGREE]))
     likely = entities[order[profiles[order, EXPECTED_MISSING] >= np.log(LEAST_MISSING)]]
-    return np.sort(np.concatenate([implied, likely[: count - len(implied)]]))
+    return np.concatenate([implied, likely[: count - len(implied)]])
 
 
 @kernel
@@ -116,7 +116,9 @@ def sample_entities(
     of_any, of_members, of_facts, of_related, of_asked = count * shares / shares.sum()
     by_edge_type = of_related * related / max(related.sum(), 1e-30)
     by_edge_type[edge_type] = of_members
-    per_fact, per_asked = min(of_facts / max(facts, 1), 0.5), min(of_asked / max(len(asked), 1), 1.0)
+    per_fact = min(of_facts / max(facts, 1), 0.5)
+    falling = 1 / np.sqrt(np.arange(len(asked)) + of_asked / 2 + 1)  # the most probable answers are among the first
+    per_asked = np.minimum(falling * of_asked / max(falling.sum(), 1e-30), 1)
     edge_types = np.repeat(np.arange(len(sizes)), random.poisson(by_edge_type))
     drawn = [
         random.integers(graph.entities, size=random.poisson(of_any)),
@@ -127,5 +129,7 @@ def sample_entities(
     entities = np.unique(np.concatenate(drawn))
     per_member = by_edge_type / np.maximum(sizes, 1)
     draws = of_any / graph.entities + _expected_draws(graph, entities, edge_type, per_member, -np.log1p(-per_fact))
-    never_drawn = np.exp(-draws) * (1 - per_asked * np.isin(entities, asked))
+    never_drawn = np.exp(-draws)
+    _, rows, places = np.intersect1d(entities, asked, return_indices=True)
+    never_drawn[rows] *= 1 - per_asked[places]
     return entities, 1 / (1 - never_drawn)
