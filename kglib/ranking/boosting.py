@@ -1,5 +1,6 @@
 """Fits the re-ranker, the rate of a query's missing answers, and the corrections of strengths, with LightGBM."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import lightgbm
@@ -7,7 +8,8 @@ import numpy as np
 
 from kglib.arrays import Flags, Floats, starts_of
 from kglib.ranking.examples import RankerExamples
-from kglib.ranking.forest import DEPTH, Forest, forest_of, join_forests
+from kglib.ranking.forest import DEPTH, Forest, forest_of, join_forests, soften
+from kglib.ranking.features import varying_columns
 from kglib.ranking.model import STRENGTH_FEATURES
 from kglib.ranking.settings import ModelSettings
 from kglib.ranking.softmax import softmax_loss
@@ -33,7 +35,7 @@ def forest_from_booster(booster: lightgbm.Booster) -> Forest:
     return forest_of([tree["tree_structure"] for tree in booster.dump_model()["tree_info"]])
 
 
-def fit_ranker(examples: RankerExamples, settings: ModelSettings) -> Forest:
+def fit_ranker(examples: RankerExamples, names: Sequence[str], settings: ModelSettings) -> Forest:
     """Trees that correct the shortlist's scores under its own softmax loss; none if answers are too few."""
     answers, ranker = int(examples.true.sum()), settings.ranker
     if answers < LEAST_ANSWERS or ranker.trees == 0:
@@ -55,15 +57,16 @@ def fit_ranker(examples: RankerExamples, settings: ModelSettings) -> Forest:
         "max_delta_step": 3.0,
     }
     trees = max(1, round(ranker.trees * size))
-    return forest_from_booster(lightgbm.train(parameters, lightgbm.Dataset(examples.features), trees))
+    forest = forest_from_booster(lightgbm.train(parameters, lightgbm.Dataset(examples.features), trees))
+    return soften(forest, examples.features[examples.true], varying_columns(names))
 
 
-def fit_rate(examples: RankerExamples, log_expected: Floats, settings: ModelSettings) -> Forest:
+def fit_rate(examples: RankerExamples, names: Sequence[str], settings: ModelSettings) -> Forest:
     """A Poisson regression of a query's held-out answers on its best candidate's features.
 
-    It corrects `log_expected`, the Good-Turing estimate, which is all that a small graph has to go by.
+    It corrects the Good-Turing estimate, which is all that a small graph has to go by.
     """
-    answers = float(examples.answers.sum())
+    answers, log_expected = float(examples.answers.sum()), examples.leaders[:, names.index("asker_expected_missing")]
     level = np.log((examples.answers @ examples.weights + 0.5) / (np.exp(log_expected) @ examples.weights + 5))
     constant = forest_of([{"leaf_value": level}])
     if answers < LEAST_ANSWERS / 4:
@@ -74,15 +77,16 @@ def fit_rate(examples: RankerExamples, log_expected: Floats, settings: ModelSett
         "objective": "poisson",
         "seed": settings.seed,
         "learning_rate": 0.1,
-        "num_leaves": max(2, round(16 * size)),
-        "min_data_in_leaf": max(10, round(60 * size)),
-        "lambda_l2": 10.0,
+        "num_leaves": max(2, round(10 * size)),
+        "min_data_in_leaf": max(10, round(150 * size)),
+        "lambda_l2": 80.0,
         "max_delta_step": 2.0,
         "poisson_max_delta_step": 0.1,
     }
     start = level + log_expected
     dataset = lightgbm.Dataset(examples.leaders, examples.answers, weight=examples.weights, init_score=start)
-    return join_forests([constant, forest_from_booster(lightgbm.train(parameters, dataset, round(200 * size)))])
+    forest = forest_from_booster(lightgbm.train(parameters, dataset, round(100 * size)))
+    return join_forests([constant, soften(forest, examples.leaders[examples.answers > 0], varying_columns(names))])
 
 
 def fit_corrections(features: Floats, stored: Flags, weights: Floats, start: Floats, seed: int) -> Forest:
@@ -106,4 +110,5 @@ def fit_corrections(features: Floats, stored: Flags, weights: Floats, start: Flo
         "monotone_constraints": list(STRENGTH_FEATURES.values()),
     }
     dataset = lightgbm.Dataset(features, stored, weight=weights / weights[stored].mean(), init_score=start)
-    return forest_from_booster(lightgbm.train(parameters, dataset, round(70 * size)))
+    forest = forest_from_booster(lightgbm.train(parameters, dataset, round(70 * size)))
+    return soften(forest, features[stored], varying_columns(list(STRENGTH_FEATURES)))

@@ -10,7 +10,7 @@ from kglib.arrays import Flags, Floats, starts_of
 from kglib.ranking.boosting import fit_corrections
 from kglib.ranking.calibration import LOWEST_SCORE, Calibration
 from kglib.ranking.calibration_sample import CROSS_FOLDS, CalibrationRows, CalibrationSample, join_rows
-from kglib.ranking.forest import Forest, evaluate, join_forests
+from kglib.ranking.forest import Forest, evaluate_softly, join_forests
 from kglib.ranking.missing_share import candidate_bound, estimate_shares
 from kglib.ranking.model import STRENGTH_FEATURES
 
@@ -50,7 +50,7 @@ def cross_fit(rows: CalibrationRows, seed: int) -> tuple[Forest, Floats]:
     for fold in range(CROSS_FOLDS):
         seen = rows.folds != fold
         forests.append(fit_corrections(noisy[seen], rows.stored[seen], rows.weights[seen], start[seen], seed))
-        strengths[~seen] += evaluate(forests[-1], rows.features[~seen])
+        strengths[~seen] += evaluate_softly(forests[-1], rows.features[~seen])
     return join_forests(forests, 1 / CROSS_FOLDS), strengths
 
 

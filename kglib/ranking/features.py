@@ -8,6 +8,7 @@ import numpy as np
 
 from kglib.arrays import Floats, Ints
 from kglib.errors import SettingsError
+from kglib.graph.statistics import SHAPE_NAMES
 from kglib.jit import kernel
 from kglib.signals import Signal
 
@@ -22,6 +23,7 @@ LIFTS = (
     *(("near_2", "all_degree", 4), ("near_3", "all_degree", 4), ("near_4", "all_degree", 4)),
 )
 NO_LIFT = -99.0
+PER_RELATION = (*SHAPE_NAMES, "best_rule")  # trees use these to tell relations apart, so their splits must stay sharp
 
 # Each of these also gives a feature that says how far a candidate is behind the shortlist's best.
 COMPARED = (
@@ -56,6 +58,11 @@ def layout_of(signals: tuple[type[Signal], ...]) -> FeatureLayout:
         lifts=np.array(lift_columns, np.int64).reshape(-1, 3),
         compared=np.array([names.index(name) for name in compared], np.int64),
     )
+
+
+def varying_columns(names: Sequence[str]) -> list[int]:
+    """Those of the features that change when the graph does."""
+    return [column for column, name in enumerate(names) if name not in PER_RELATION]
 
 
 @kernel

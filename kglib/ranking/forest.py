@@ -11,6 +11,7 @@ from kglib.jit import kernel
 
 DEPTH = 7
 LEAVES = 1 << DEPTH
+SOFT_SHARE = 0.1
 
 
 class Forest(NamedTuple):
@@ -19,22 +20,19 @@ class Forest(NamedTuple):
     feature: Ints  # uint32 [trees, LEAVES]
     threshold: Floats  # float32 [trees, LEAVES]: a greater value goes right
     value: Floats  # float32 [trees, LEAVES]
+    width: Floats  # float32 [trees, LEAVES]: `evaluate_softly` goes both ways within this distance of the threshold
 
     def to_json(self, names: Sequence[str]) -> dict[str, Any]:
         """With the features that it uses by name, so that it outlives any order of the columns."""
         used, feature = np.unique(self.feature, return_inverse=True)
-        parts = {"feature": feature, "threshold": self.threshold, "value": self.value}
-        return {
-            "features": [names[column] for column in used],
-            **{key: part.ravel().tolist() for key, part in parts.items()},
-        }
+        parts = self._replace(feature=feature)._asdict()
+        return {"features": [names[column] for column in used]} | {key: parts[key].ravel().tolist() for key in parts}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any], names: Sequence[str]) -> "Forest":
         """For input whose columns have these names."""
-        columns = columns_of(stored["features"], names).astype(np.uint32)
-        feature = columns[np.array(stored["feature"], np.int64)]
-        parts = feature, np.array(stored["threshold"], np.float32), np.array(stored["value"], np.float32)
+        feature = columns_of(stored["features"], names).astype(np.uint32)[np.array(stored["feature"], np.int64)]
+        parts = [feature, *(np.array(stored.get(key, np.zeros(len(feature))), np.float32) for key in cls._fields[1:])]
         return cls._make(part.reshape(-1, LEAVES) for part in parts)
 
 
@@ -50,14 +48,26 @@ def columns_of(wanted: Sequence[str], names: Sequence[str]) -> Ints:
 
 def join_forests(forests: Sequence[Forest], factor: float = 1.0) -> Forest:
     """The forest whose value is the sum of theirs, times the factor."""
-    feature, threshold, value = (np.concatenate(parts) for parts in zip(*forests, strict=True))
-    return Forest(feature, threshold, value * np.float32(factor))
+    joined = Forest._make(np.concatenate(parts) for parts in zip(*forests, strict=True))
+    return joined._replace(value=joined.value * np.float32(factor))
+
+
+def soften(forest: Forest, features: Floats, columns: Sequence[int]) -> Forest:
+    """Give each split on one of the columns a width that takes in `SOFT_SHARE` of these rows on either side."""
+    width = np.zeros_like(forest.width)
+    for column in columns if len(features) else ():
+        values, nodes = np.sort(features[:, column]), forest.feature == column
+        thresholds, reach = forest.threshold[nodes], int(SOFT_SHARE * len(values))
+        above = np.searchsorted(values, thresholds, side="right")
+        low, high = values[np.maximum(above - 1 - reach, 0)], values[np.minimum(above + reach, len(values) - 1)]
+        width[nodes] = np.maximum(np.minimum(thresholds - low, high - thresholds), 0)
+    return forest._replace(width=width)
 
 
 def forest_of(trees: list[dict[str, Any]]) -> Forest:
     """From nested splits and leaves, as in LightGBM's `dump_model`."""
     shape = len(trees), LEAVES
-    forest = Forest(np.zeros(shape, np.uint32), np.zeros(shape, np.float32), np.zeros(shape, np.float32))
+    forest = Forest._make(np.zeros(shape, kind) for kind in (np.uint32, np.float32, np.float32, np.float32))
 
     def fill(tree: int, node: int, depth: int, branch: dict[str, Any]) -> None:
         if "leaf_value" in branch:
@@ -93,4 +103,29 @@ def evaluate(forest: Forest, features: Floats) -> Floats:
                 nodes[row] = node + node + np.uint32(flat[np.uint64(row * width) + feature[node]] > threshold[node])
         for row in range(rows):
             sums[row] += value[np.uint32(nodes[row] - LEAVES)]
+    return sums
+
+
+@kernel
+def evaluate_softly(forest: Forest, features: Floats) -> Floats:
+    """Like `evaluate`, but a value near a threshold goes both ways, in proportion. It takes several times as long.
+
+    A few new facts move many features a little, and each would otherwise tip some of the thousands of splits.
+    """
+    sums, nodes, shares = np.zeros(len(features), np.float32), np.empty(DEPTH + 1, np.int64), np.empty(DEPTH + 1)
+    for tree in range(len(forest.value)):
+        for row in range(len(features)):
+            nodes[0], shares[0], waiting = 1, 1.0, 1
+            while waiting:
+                waiting -= 1
+                node, share = nodes[waiting], shares[waiting]
+                while node < LEAVES:
+                    beyond = features[row, forest.feature[tree, node]] - forest.threshold[tree, node]
+                    if abs(beyond) < forest.width[tree, node]:
+                        right = (1 + beyond / forest.width[tree, node]) / 2
+                        nodes[waiting], shares[waiting] = 2 * node + 1, share * right
+                        node, share, waiting = 2 * node, share * (1 - right), waiting + 1
+                    else:
+                        node = 2 * node + (beyond > 0)
+                sums[row] += share * forest.value[tree, node - LEAVES]
     return sums

@@ -38,6 +38,11 @@ TWIN_WEIGHT = 60.0
 TWIN_CONFIDENCE = 0.95
 
 
+def _forest(parts: list[Any]) -> Forest:
+    feature, threshold, value = map(np.array, parts)
+    return Forest(feature, threshold, value, np.zeros_like(value))
+
+
 def upgrade_shared(stored: dict[str, Any], settings: ModelSettings) -> dict[str, Any]:
     """Today's `shared.json`."""
     signals = ranker_of(settings).signals(settings)
@@ -53,12 +58,13 @@ def upgrade_shared(stored: dict[str, Any], settings: ModelSettings) -> dict[str,
         "vocabulary": stored["vocabulary"],
         "alpha": stored["alpha"],
         "rate_prior": 0.0,
+        "log_held_share": 0.0,
         "calibration": {
             "knots": (KNOTS - stored["shifts"][0]).tolist(),
             "log_ratios": stored["log_odds"],
             "estimated_share": stored["missing_share"],
         },
-        **{name: Forest(*map(np.array, stored[name])).to_json(FEATURES) for name in ("ranker", "rate")},
+        **{name: _forest(stored[name]).to_json(FEATURES) for name in ("ranker", "rate")},
         "corrections": forest_of([sure_link | {"right_child": {"leaf_value": 6}}]).to_json(["confidence_1"]),
     }
 

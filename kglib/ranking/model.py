@@ -36,6 +36,7 @@ class SharedModel:
     ranker: Forest = field(default_factory=_no_trees)  # corrects the shortlist's scores
     rate: Forest = field(default_factory=_no_trees)  # the log of a query's expected held-out answers
     rate_prior: float = 1.0  # the weight in the rate of the Good-Turing estimate
+    log_held_share: float = 0.0  # of the facts that the rate counts, for each stored one
     corrections: Forest = field(default_factory=_no_trees)  # turn scores into strengths
     calibration: Calibration = field(default_factory=Calibration)
 
@@ -52,6 +53,7 @@ class SharedModel:
             "vocabulary": self.vocabulary,
             "alpha": self.alpha,
             "rate_prior": self.rate_prior,
+            "log_held_share": self.log_held_share,
             "calibration": asdict(self.calibration) | {"stated_share": None},
             "ranker": self.ranker.to_json(names),
             "rate": self.rate.to_json(names),
@@ -84,6 +86,7 @@ class SharedModel:
             ranker=Forest.from_json(stored["ranker"], layout.names),
             rate=Forest.from_json(stored["rate"], layout.names),
             rate_prior=stored["rate_prior"],
+            log_held_share=stored.get("log_held_share", -3.0),
             corrections=Forest.from_json(stored["corrections"], list(STRENGTH_FEATURES)),
             calibration=Calibration(**stored["calibration"]),
         )

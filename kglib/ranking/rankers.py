@@ -9,7 +9,7 @@ from kglib.arrays import Flags, Floats, Ints
 from kglib.graph.adjacency import Query
 from kglib.hiri.fusion import fuse, global_scores
 from kglib.ranking.features import layout_of, shortlist_features
-from kglib.ranking.forest import evaluate
+from kglib.ranking.forest import evaluate, evaluate_softly
 from kglib.ranking.model import SharedModel
 from kglib.ranking.relations import RelationModel
 from kglib.ranking.search import Search, best_places
@@ -20,6 +20,7 @@ from kglib.signals.paths import WILDCARD_PATHS
 LONGEST_SHORTLIST = 1000
 MOST_FAVOURITES = 4  # where a signal has more that the shortlist passed over, the shortlist took the better ones
 NO_CANDIDATE_RATE = -25.0
+LIKELY_STRENGTH = -1.0  # a score this far from the held-out share stands for a few percent
 ALL = slice(None)
 
 
@@ -145,18 +146,26 @@ class Reranker(Ranker):
         scores = first_scores.astype(np.float64)
         if len(places) == 0:
             return Scores(scores - scores.max() + NO_CANDIDATE_RATE, NO_CANDIDATE_RATE)
+        rate = float(evaluate_softly(self.shared.rate, features[:1])[0])
+        rate += self.shared.rate_prior * float(features[0, self._expected_missing])
         corrections = evaluate(self.shared.ranker, features)
         listed = scores[places] + corrections
+        # Only a likely answer's probability needs to be steady, and those are few.
+        likely = listed - _log_sum_exp(listed) + rate > self.shared.log_held_share + LIKELY_STRENGTH
+        if likely.any():
+            listed[likely] = scores[places[likely]] + evaluate_softly(self.shared.ranker, features[likely])
         # Below the shortlist its order is kept, at the level of its last quarter.
         last_quarter = np.sort(corrections[3 * len(places) // 4 :])
         scores += last_quarter[len(last_quarter) // 2]
         # The shortlist may end among equals. Those that it left out are worth as much as the last that it took.
         scores[first_scores == first_scores[places[last]]] = listed[last]
         scores[places] = listed
-        rate = float(evaluate(self.shared.rate, features[:1])[0])
-        rate += self.shared.rate_prior * float(features[0, self._expected_missing])
-        top = listed.max()
-        return Scores(scores + (rate - top - np.log(np.exp(listed - top).sum())), rate)
+        return Scores(scores + (rate - _log_sum_exp(listed)), rate)
+
+
+def _log_sum_exp(values: Floats) -> float:
+    top = values.max()
+    return top + np.log(np.exp(values - top).sum())
 
 
 def ranker_of(settings: ModelSettings) -> type[Ranker]:

@@ -13,7 +13,7 @@ from kglib.graph.index import Index
 from kglib.hiri.model import untrained_paths
 from kglib.hiri.walker import Walker, Workspace
 from kglib.ranking.features import layout_of
-from kglib.ranking.forest import evaluate
+from kglib.ranking.forest import evaluate_softly
 from kglib.ranking.model import STRENGTH_FEATURES, SharedModel
 from kglib.ranking.rankers import ranker_of
 from kglib.ranking.relations import RelationModel, RelationModels, relation_model
@@ -110,7 +110,7 @@ class EdgeTypeScorer:
 
     def probabilities(self, assessment: Assessment) -> Floats:
         """The chance that each candidate is true, given that the graph lacks it. It needs its premises to be true."""
-        strengths = assessment.features[:, 0] + evaluate(self.shared.corrections, assessment.features).astype(
+        strengths = assessment.features[:, 0] + evaluate_softly(self.shared.corrections, assessment.features).astype(
             np.float64
         )
         return self.shared.calibration.probabilities(strengths, self._relation) * assessment.premise_confidence

@@ -96,14 +96,15 @@ def _for_edge_types(
 def _fit_reranker(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints, sample: list[SampleQuota]) -> Step:
     from kglib.ranking.boosting import fit_ranker, fit_rate  # executors need not load LightGBM
 
-    settings, expected = model.settings, layout_of(model.shared.signals).names.index("asker_expected_missing")
+    settings, names = model.settings, layout_of(model.shared.signals).names
     with stage(engine, "shortlist examples"):
         shares = quotas.for_reranker(graph.sizes, held, sample, settings)
         examples = join_examples(_for_edge_types(engine, model, shares, held, ranker_examples))
     with stage(engine, "fit re-ranker"):
-        ranker, rate = fit_ranker(examples, settings), fit_rate(examples, examples.leaders[:, expected], settings)
+        ranker, rate = fit_ranker(examples, names, settings), fit_rate(examples, names, settings)
     summary = {"ranker": {"answers": int(examples.true.sum()), "rows": len(examples.true)}}
-    return replace(model.shared, ranker=ranker, rate=rate), summary
+    log_held_share = float(np.log(max(held.sum(), 1) / graph.sizes.sum()))
+    return replace(model.shared, ranker=ranker, rate=rate, log_held_share=log_held_share), summary
 
 
 def _tune_alpha(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints, sample: list[SampleQuota]) -> Step:

@@ -7,7 +7,7 @@ from scipy import optimize, special
 
 from kglib.graph.sampling import sample_by_weight
 from kglib.ranking.boosting import forest_from_booster
-from kglib.ranking.forest import DEPTH, Forest, evaluate
+from kglib.ranking.forest import DEPTH, Forest, evaluate, evaluate_softly, soften
 from kglib.ranking.softmax import softmax_loss
 
 
@@ -39,3 +39,15 @@ def test_a_sample_with_its_offsets_estimates_any_sum():
     samples = [sample_by_weight(weights, 10, start) for start in np.linspace(0, 1, 20_000, endpoint=False)]
     estimate = np.mean([values[chosen] @ np.exp(offsets) for chosen, offsets in samples])
     assert estimate == pytest.approx(values.sum(), rel=0.1)
+
+
+def test_a_soft_split_is_the_mean_of_sharp_ones_around_it():
+    features = np.random.default_rng(0).normal(size=(2000, 3)).astype(np.float32)
+    parameters = {"max_depth": 1, "verbosity": -1, "use_missing": False}
+    sharp = forest_from_booster(lightgbm.train(parameters, lightgbm.Dataset(features, features.sum(axis=1)), 30))
+    soft = soften(sharp, features, [0, 1])
+    assert soft.width[:, 1][soft.feature[:, 1] < 2].all()
+    assert not soft.width[soft.feature == 2].any()
+    moves = np.linspace(-1, 1, 2001, dtype=np.float32)
+    moved = [evaluate(sharp._replace(threshold=sharp.threshold + move * soft.width), features[:50]) for move in moves]
+    np.testing.assert_allclose(evaluate_softly(soft, features[:50]), np.mean(moved, axis=0), atol=1e-3)
