@@ -37,12 +37,16 @@ def map_array(file: Path, dtype: Any) -> Any:
     return np.frombuffer(pa.memory_map(str(file)).read_buffer(), dtype)
 
 
+def in_hash_order(keys: Ints) -> bool:
+    """Whether ids rise with the hashes of the names."""
+    return bool((keys[:ORDER_CHECK][:-1] <= keys[1:ORDER_CHECK]).all())
+
+
 def map_graph(folder: Path, keys: Ints) -> Graph:
     """The graph that `build_graph` wrote, without confidences."""
     arrays = [map_array(folder / name, dtype) for name, dtype in ARRAYS.items()]
     no_confidences = np.frombuffer(b"", np.float32)  # read-only like a mapped array, so that kernels compile once
-    first_keys = keys[:ORDER_CHECK]
-    return Graph._make([*arrays, keys, no_confidences, bool((first_keys[:-1] <= first_keys[1:]).all())])
+    return Graph._make([*arrays, keys, no_confidences, in_hash_order(keys)])
 
 
 def build_graph(

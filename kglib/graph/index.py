@@ -8,17 +8,19 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock
 
 from kglib.arrays import Floats, Ints
 from kglib.columns import PARTS
 from kglib.graph.adjacency import Graph, edge_positions
-from kglib.graph.building import FactArrays, append_array, build_graph, map_array, map_graph
+from kglib.graph.building import ORDER_CHECK, FactArrays, append_array, build_graph, in_hash_order, map_array, map_graph
 from kglib.graph.edge_types import backward, forward, inverse, is_backward, relation_of
 from kglib.graph.name_table import find_names, write_name_table
 from kglib.graph.names import Texts, append_texts
 from kglib.graph.statistics import Twin
+from kglib.io.readers.names import clean_names
 from kglib.store.files import naming_damage, parquet_batches, read_parquet_files
 
 
@@ -96,7 +98,20 @@ class Dictionary:
 
     def find_all(self, names: pa.Array) -> Ints:
         """int64: the id of each name; `len(self)` for an unknown one."""
-        return find_names(self._table, self.names.array, names)
+        ids = find_names(self._table, self.names.array, names)
+        unknown = np.flatnonzero(ids == len(self))
+        if len(unknown) and self._by_clean_name:
+            ids[unknown] = [self._by_clean_name.get(name, len(self)) for name in names.take(unknown).to_pylist()]
+        return ids
+
+    @cached_property
+    def _by_clean_name(self) -> dict[str, int]:
+        """Format 1 stored names as they came, while readers now give every name its clean spelling."""
+        if len(self) > ORDER_CHECK and in_hash_order(self.keys):
+            return {}
+        cleaned = clean_names(self.names.array)
+        changed = pc.indices_nonzero(pc.not_equal(cleaned, self.names.array))
+        return dict(zip(cleaned.take(changed).to_pylist(), changed.to_pylist(), strict=True))
 
     def readable(self, number: int) -> str:
         """The label, or else the name."""

@@ -4,6 +4,7 @@ import pyarrow.compute as pc
 
 from kglib.errors import InputError
 from kglib.graph.index import Dictionary
+from kglib.io.readers.names import clean_name
 
 SUGGESTIONS = 3
 
@@ -18,9 +19,10 @@ def unknown_name(dictionary: Dictionary, name: str, kind: str) -> str:
 
 def resolve(dictionary: Dictionary, text: str, kind: str) -> int:
     """The id of a name, or of a label that only one name has."""
-    if (number := dictionary.find(text)) < len(dictionary):
-        return number
-    labelled = pc.indices_nonzero(pc.equal(dictionary.labels.array, text)).to_pylist() if text else []
+    for spelling in (text, clean_name(text)):
+        if (number := dictionary.find(spelling)) < len(dictionary):
+            return number
+    labelled = pc.indices_nonzero(pc.equal(dictionary.labels.array, clean_name(text))).to_pylist() if text else []
     if len(labelled) > 1:
         some = _choices(dictionary, labelled[:SUGGESTIONS])
         raise InputError(f"{text!r} labels {len(labelled)} names; ask with one, such as {some}.")

@@ -8,8 +8,8 @@ import numpy as np
 
 from kglib.arrays import Flags, Floats, starts_of
 from kglib.ranking.examples import RankerExamples
-from kglib.ranking.forest import DEPTH, Forest, forest_of, join_forests, soften
 from kglib.ranking.features import varying_columns
+from kglib.ranking.forest import DEPTH, Forest, forest_of, join_forests, soften
 from kglib.ranking.model import STRENGTH_FEATURES
 from kglib.ranking.settings import ModelSettings
 from kglib.ranking.softmax import softmax_loss

@@ -109,3 +109,11 @@ def test_many_names_are_found_as_a_dictionary_finds_them(tmp_path, seed):
     assert entities.find_all(pa.array(wanted)[5:]).tolist() == [ids.get(word, len(ids)) for word in wanted[5:]]
     assert entities.find_all(pa.array([], pa.string())).tolist() == []
     assert entities.find_all(pa.array([None], pa.string())).tolist() == [len(ids)]
+
+
+def test_a_name_is_found_however_its_accents_and_spaces_are_spelt(tmp_path):
+    decomposed, composed = "Zoe\u0308\u00a0A", "Zo\u00eb A"
+    for number, stored in enumerate((decomposed, composed)):
+        entities = index_of([(stored, "r", "b")], tmp_path / str(number)).entities
+        assert entities.find_all(pa.array([composed, "nobody"])).tolist() == [entities.find(stored), len(entities)]
+        assert entities.names[resolve(entities, decomposed, "entity")] == stored
