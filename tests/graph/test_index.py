@@ -102,7 +102,7 @@ def test_names_are_found_and_misspelt_ones_get_suggestions(tmp_path):
 @pytest.mark.parametrize("seed", range(3))
 def test_many_names_are_found_as_a_dictionary_finds_them(tmp_path, seed):
     draw = random.Random(seed)
-    words = ["".join(draw.choices("ab é😀", k=draw.randrange(1, 7))) for _ in range(3000)]
+    words = ["".join(draw.choices("ab-é😀", k=draw.randrange(1, 7))) for _ in range(3000)]
     entities = index_of([(word, "r", word) for word in words[:1500]], tmp_path).entities
     ids = {name: number for number, name in enumerate(sorted(set(words[:1500]), key=key_of))}
     wanted = [*words, "", None]
