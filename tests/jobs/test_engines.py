@@ -55,7 +55,12 @@ def test_spark_gives_the_same_rows(spark, model, on_spark, job):
     assert spark_jobs(spark) > before
     here = pa.Table.from_pandas(here) if isinstance(here, pd.DataFrame) else here
     assert len(here) > 100 and frame.columns == here.column_names
-    assert [row.asDict(recursive=True) for row in frame.collect()] == here.to_pylist()
+    there = pa.Table.from_pylist([row.asDict(recursive=True) for row in frame.collect()], here.schema)
+    if job == "score":  # weighing sources sums in the rows' order, so the last bit of a probability may differ
+        here, there = (rows.sort_by([(part, "ascending") for part in PARTS]) for rows in (here, there))
+        assert there["probability"].to_numpy() == pytest.approx(here["probability"].to_numpy(), abs=1e-12)
+        here, there = here.drop_columns("probability"), there.drop_columns("probability")
+    assert there.to_pylist() == here.to_pylist()
 
 
 def test_spark_gives_the_same_metrics(model, on_spark, table):
