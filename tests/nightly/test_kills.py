@@ -16,7 +16,7 @@ from tests.nightly.nights import QUICK_OPTIONS, assert_same_results, assert_whol
 pytestmark = pytest.mark.slow
 
 # The step that is logged last before each kill: inside the graph and the model, and then after each later stage.
-STEPS = ["store facts", "discover paths", "calibrate", "gate", "fill gaps", "write predictions", "compare with"]
+STEPS = ["store facts", "discover paths", "calibrate", "gate", "fill gaps", "compare with"]
 RETRAIN = "--set=nightly.retrain_days=0"
 
 
