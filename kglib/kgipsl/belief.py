@@ -12,6 +12,7 @@ from kglib.graph.edge_types import backward, forward, inverse
 from kglib.graph.sampling import sample_edges
 from kglib.kgipsl.facts import Facts
 from kglib.kgipsl.weights import weights_of
+from kglib.ranking.rankers import ranker_of
 from kglib.ranking.scoring import Scorer
 
 USUAL_COEFFICIENTS = [3.5, 0.5, 0, 0, 0, 0, 0]
@@ -50,7 +51,7 @@ def log_ratios_by_score(scorer: Scorer, verdicts: pa.Table, coefficients: list[f
     """
     graph, facts = scorer.index.graph, Facts.in_rows(verdicts)
     members = np.diff(graph.member_start)
-    strengths = scorer.of(backward(facts.relations[0])).strengths(verdicts["score"].to_numpy())
+    strengths = ranker_of(scorer.settings).strengths(verdicts["score"].to_numpy())
     ends = members[forward(facts.relations)], members[backward(facts.relations)]
     sizes = np.log1p([*other_facts(graph, facts), *ends, weights_of(scorer.index).sizes[facts.relations]])
     features = np.column_stack([np.ones(facts.size), np.clip(strengths, *STRENGTH_RANGE), *sizes])

@@ -20,8 +20,8 @@ from kglib.kgipsl.program import Program, Step
 from kglib.kgipsl.reasons import with_reasons
 from kglib.kgipsl.sources import Claims, Competition, functional_by_sources, weigh_claims
 from kglib.kgipsl.weights import weights_of
-from kglib.ranking.errors.objections import end_name, evidence_item
-from kglib.ranking.evidence import Item
+from kglib.ranking.errors.objections import end_name
+from kglib.ranking.evidence import Item, evidence_item
 from kglib.ranking.stored import ModelView
 
 CLAIMS = pa.field("claims", pa.list_(pa.struct({"source": pa.string(), "confidence": pa.float32()})))

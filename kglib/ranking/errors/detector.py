@@ -11,7 +11,7 @@ from kglib.ranking.errors.features import FEATURE_NAMES
 from kglib.ranking.forest import Forest, evaluate
 
 FORMAT = 1
-WRONG_END = ("similar_entity", "random_entity", "random_value")  # users see these as wrong_head or wrong_tail
+WRONG_END = ("similar_entity", "similar_name", "random_entity", "random_value")  # shown as wrong_head or wrong_tail
 
 
 class Kind(NamedTuple):

@@ -15,7 +15,8 @@ from kglib.ranking.answers import Ends
 from kglib.ranking.calibration import LOWEST_SCORE
 from kglib.ranking.errors.lookups import END_NAMES, LINK_NAMES, Cases, end_features, link_features
 from kglib.ranking.errors.survey import ENDS, STATISTICS, Survey, name_similarity
-from kglib.ranking.scoring import EdgeTypeScorer, Scorer
+from kglib.ranking.rankers import ranker_of
+from kglib.ranking.scoring import Scorer
 from kglib.ranking.verdicts import Judge, Verdict
 
 Features = dict[str, Floats]
@@ -62,8 +63,7 @@ def features_of(scorer: Scorer, survey: Survey, statistics: Mapping[str, float],
     index = scorer.index
     features: Features = {name: np.full(len(cases.heads), statistics[name]) for name in STATISTICS}
     features |= end_features(index.graph, survey, cases) | link_features(index.graph, survey, cases)
-    own = scorer.of(survey.edge_types[1])
-    features |= _path_features(own, "tail", ends[0], cases) | _path_features(own, "head", ends[1], cases.turned())
+    features |= _path_features(scorer, "tail", ends[0], cases) | _path_features(scorer, "head", ends[1], cases.turned())
     features["name_similarity"] = name_similarity(index, cases.heads, cases.tails)
     return features | _combinations(features)
 
@@ -73,11 +73,11 @@ def as_matrix(features: Features) -> Floats:
     return np.column_stack([features[name] for name in FEATURE_NAMES]).astype(np.float32)
 
 
-def _path_features(scorer: EdgeTypeScorer, end: str, verdicts: list[Verdict], seen: Cases) -> Features:
+def _path_features(scorer: Scorer, end: str, verdicts: list[Verdict], seen: Cases) -> Features:
     """How one end fares when the path model is asked for it, and how like the model's own choice it is named."""
     rivals = np.array([verdict.rival for verdict in verdicts], np.int64)
     scores = np.array([(verdict.score, verdict.rival_score) for verdict in verdicts]).reshape(-1, 2)
-    own, rival = np.maximum(scorer.strengths(scores), LOWEST_SCORE).T
+    own, rival = np.maximum(ranker_of(scorer.settings).strengths(scores), LOWEST_SCORE).T
     return {
         f"{end}_score": own,
         f"{end}_rank": np.array([verdict.rank for verdict in verdicts], np.float32),

@@ -41,7 +41,7 @@ def _fit_kinds(features: Floats, kinds: np.ndarray, size: float, seed: int) -> l
 
 
 def _fit_wrong_head(examples: Examples, size: float, seed: int) -> Forest:
-    swapped = np.isin(examples.kinds, (*WRONG_END, "similar_name"))
+    swapped = np.isin(examples.kinds, WRONG_END)
     if not swapped.any():
         return forest_of([])
     dataset = lightgbm.Dataset(examples.features[swapped], examples.wrong_heads[swapped])

@@ -72,7 +72,7 @@ def survey_of(index: Index, relation: int, seed: int) -> Survey:
     for side, end in enumerate(ENDS):
         members = len(graph.members(ends[side]))
         statistics[f"{end}_single_share"] = single[side]
-        statistics[f"{end}_new_share"] = single[side] * members / facts
+        statistics[f"{end}_new_share"] = max(single[side] * members, 0.5) / facts
         statistics[f"{end}_mean_degree"] = facts / members
         statistics[f"{end}_both_ends_share"] = sharing[side, ends[1 - side]] / members
     numbers = {name: float(value) for name, value in statistics.items()}
