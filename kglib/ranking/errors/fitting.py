@@ -19,7 +19,9 @@ from kglib.ranking.forest import Forest, evaluate, forest_of
 
 LEAST_ERRORS = 100  # with fewer to learn from, there is no detector
 FULL_SIZE_ERRORS = 6000  # with fewer, the trees are fewer
-FIRST_ERROR_SHARE = 0.2  # too high on purpose: the rounds lower a share far more readily than they raise it
+FIRST_ERROR_SHARE = 0.1  # too high on purpose: the rounds lower a share far more readily than they raise it
+MOST_FIRST_SHARE = 0.05  # of one kind
+LEAST_WEIGHT = 0.1
 ROUNDS = ((50, 4, 0.25), (60, 12, 0.2), (60, 12, 0.2), (130, 12, 0.1))  # trees, leaves and learning rate
 SHARE_STEPS = 20
 PRIOR_ERRORS = 5.0  # of all kinds together, so that no kind's share falls to 0
@@ -62,6 +64,13 @@ def estimate_shares(ratios: Floats, shares: Floats, prior: Floats) -> Floats:
     return shares
 
 
+def _highest_shares(error: Forest, offset: float, kinds: list[Kind], examples: Examples) -> Floats:
+    """If errors of a kind are a share s of the stored facts, none is over 1 / s times as likely planted as stored."""
+    ratios = np.exp(evaluate(error, examples.features) + offset)[:, None] * kind_ratios(kinds, examples.features)
+    highest = [np.quantile(ratios[examples.kinds == kind.name, number], 0.75) for number, kind in enumerate(kinds)]
+    return np.minimum(1 / np.array(highest), MOST_FIRST_SHARE)
+
+
 def fit_detector(examples: Examples, seed: int) -> Detector | None:
     """None if the errors are too few to learn from."""
     features, planted = examples.features, examples.kinds != STORED
@@ -84,8 +93,11 @@ def fit_detector(examples: Examples, seed: int) -> Detector | None:
         error = forest_of(_boost({**parameters, "num_leaves": leaves, "learning_rate": rate}, dataset, trees * size))
         offset = float(np.log(weights[~planted].sum() / planted.sum()))
         ratios = np.exp(evaluate(error, stored) + offset)[:, None] * by_kind
-        if number > 0:  # the first trees took every stored fact for true, and so would find few errors
+        if number == 0:  # these ratios are to the stored facts, errors and all, and not yet to the true ones
+            shares = np.maximum(shares, _highest_shares(error, offset, kinds, examples))
+            weights[~planted] = np.maximum(1 - ratios @ shares, LEAST_WEIGHT)
+        else:
             shares = estimate_shares(ratios, shares, prior)
-        weights[~planted] = 1 - kind_chances(ratios, shares).sum(axis=1)
+            weights[~planted] = 1 - kind_chances(ratios, shares).sum(axis=1)
     kinds = [kind._replace(graph_share=share) for kind, share in zip(kinds, shares.tolist(), strict=True)]
     return Detector(error, offset, kinds, _fit_wrong_head(examples, size, seed), examples.statistics)

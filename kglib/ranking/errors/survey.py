@@ -8,7 +8,7 @@ from rapidfuzz import fuzz, process
 
 from kglib.arrays import Floats, Ints
 from kglib.graph.adjacency import Graph, linking_groups
-from kglib.graph.edge_types import backward, forward
+from kglib.graph.edge_types import backward, forward, is_backward
 from kglib.graph.index import Index
 from kglib.graph.roles import role_of
 from kglib.graph.sampling import sample_edges
@@ -29,7 +29,7 @@ class Survey(NamedTuple):
     sizes: Ints  # [edge types]: the facts of each
     sharing: Floats  # [2, edge types]: the entities at that end that also have each edge type
     linked: Floats  # [edge types]: the facts whose head is also linked to their tail under each other edge type
-    mirror: int  # the edge type that repeats most of its facts, as an inverse relation does, or -1
+    mirror: int  # the edge type that repeats many of its facts the other way round, or -1
     single: Floats  # [2]: the share of the entities at that end that have exactly one fact
     statistics: dict[str, float]  # by `STATISTICS`: the features that are the same for all its facts
 
@@ -62,9 +62,11 @@ def survey_of(index: Index, relation: int, seed: int) -> Survey:
     facts, shares = _sizes(index)[ends[0]], _linked(graph, relation, heads, tails)
     single = np.array([np.mean(graph.degrees(end) == 1) for end in ends])
     sharing = np.array([role_of(graph, end).having for end in ends], np.float64)
+    reversing = np.where(is_backward(np.arange(graph.edge_types)), shares, 0)
+    mirror = int(np.argmax(reversing / np.maximum(_sizes(index), facts)))
     statistics = {
         "relation_facts": facts,
-        "mirror_share": shares.max(),
+        "mirror_share": reversing[mirror],
         "reverse_share": shares[ends[1]],
         "loop_share": np.mean(heads == tails),
         "usual_name_similarity": name_similarity(index, heads, tails).mean(),
@@ -76,5 +78,5 @@ def survey_of(index: Index, relation: int, seed: int) -> Survey:
         statistics[f"{end}_mean_degree"] = facts / members
         statistics[f"{end}_both_ends_share"] = sharing[side, ends[1 - side]] / members
     numbers = {name: float(value) for name, value in statistics.items()}
-    mirror = int(shares.argmax()) if shares.max() >= LEAST_MIRROR_SHARE else -1
+    mirror = mirror if reversing[mirror] >= LEAST_MIRROR_SHARE else -1
     return Survey(relation, _sizes(index), sharing, shares * facts, mirror, single, numbers)
