@@ -8,30 +8,31 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from kglib.arrays import Floats, Ints
-from kglib.graph.adjacency import Query
+from kglib.arrays import Floats
 from kglib.graph.hiding import hide_links
 from kglib.ranking.answers import Ends
 from kglib.ranking.calibration import LOWEST_SCORE
 from kglib.ranking.errors.lookups import END_NAMES, LINK_NAMES, Cases, end_features, link_features
-from kglib.ranking.errors.survey import ENDS, STATISTICS, Survey, name_similarity
+from kglib.ranking.errors.survey import ENDS, MOST_REVERSE_SHARE, STATISTICS, Survey, name_similarity
 from kglib.ranking.rankers import ranker_of
 from kglib.ranking.scoring import Scorer
 from kglib.ranking.verdicts import Judge, Verdict
 
 Features = dict[str, Floats]
+LEAST_BOTH_ENDS = 0.1  # the share of heads that are tails too, and of tails that are heads
+BEST_RANKS = 3
 PATH_NAMES = ("score", "rank", "rival_score", "gap", "rival_name", "rival_other_name")
 FEATURE_NAMES = (
     *STATISTICS,
     *(f"{end}_{name}" for end in ENDS for name in (*END_NAMES, *PATH_NAMES)),
     *LINK_NAMES,
     *("name_similarity", "score", "rank", "gap", "fit_mean", "fit_best", "reversed_fit", "reversed_degree"),
-    *("second_value", "first_use", "rare_reverse", "missing_mirror"),
+    *("second_value", "first_use", "rare_reverse", "missing_mirror", "reversed_score", "reversed_gain"),
 )
 # More of these can only speak against a fact, or only for it. That keeps the trees from learning the stored errors.
 AGAINST = (
     *("rank", "gap", "opposite_fit_best", "opposite_fit_mean", "reversed_fit", "reversed_degree"),
-    *("second_value", "first_use", "rare_reverse", "missing_mirror"),
+    *("second_value", "first_use", "rare_reverse", "missing_mirror", "reversed_score", "reversed_gain"),
 )
 IN_FAVOUR = ("score", "fit_best", "fit_mean", "fit_worst", "link_best", "link_worst", "has_mirror")
 
@@ -42,20 +43,18 @@ def direction_of(feature: str) -> int:
     return (name in AGAINST) - (name in IN_FAVOUR)
 
 
-def unlinked_query(scorer: Scorer, edge_type: int, entity: int, answer: Ints, replaced: Ints) -> Query:
-    """The query that hides all links to one answer, and the replaced edges."""
-    query = hide_links(scorer.index.graph, entity, edge_type, answer)
-    return query._replace(hidden=np.union1d(query.hidden, replaced[replaced >= 0])) if replaced[-1] >= 0 else query
-
-
 def judge_unlinked(scorer: Scorer, survey: Survey, cases: Cases) -> Ends:
     """The path model's verdict on each case, asked from its head and from its tail."""
-    ends: Ends = [], []
-    for edge_type, seen, verdicts in zip(survey.edge_types, (cases, cases.turned()), ends, strict=True):
-        judge = Judge(scorer.of(edge_type), reasons=0)
-        for entity, answer, replaced in zip(seen.heads.tolist(), seen.tails[:, None], seen.replaced, strict=True):
-            verdicts += judge.judge_query(unlinked_query(scorer, edge_type, entity, answer, replaced), answer)
-    return ends
+    return _judge_tails(scorer, survey.edge_types[0], cases), _judge_tails(scorer, survey.edge_types[1], cases.turned())
+
+
+def _judge_tails(scorer: Scorer, edge_type: int, cases: Cases) -> list[Verdict]:
+    """With all links between a case's ends hidden, and the edges that it replaces."""
+    judge, verdicts = Judge(scorer.of(edge_type), reasons=0), []
+    for entity, answer, replaced in zip(cases.heads.tolist(), cases.tails[:, None], cases.replaced, strict=True):
+        query = hide_links(scorer.index.graph, entity, edge_type, answer)
+        verdicts += judge.judge_query(query._replace(hidden=np.union1d(query.hidden, replaced[replaced >= 0])), answer)
+    return verdicts
 
 
 def features_of(scorer: Scorer, survey: Survey, statistics: Mapping[str, float], cases: Cases, ends: Ends) -> Features:
@@ -65,7 +64,7 @@ def features_of(scorer: Scorer, survey: Survey, statistics: Mapping[str, float],
     features |= end_features(index.graph, survey, cases) | link_features(index.graph, survey, cases)
     features |= _path_features(scorer, "tail", ends[0], cases) | _path_features(scorer, "head", ends[1], cases.turned())
     features["name_similarity"] = name_similarity(index, cases.heads, cases.tails)
-    return features | _combinations(features)
+    return features | _reversed_features(scorer, survey, cases, features) | _combinations(features)
 
 
 def as_matrix(features: Features) -> Floats:
@@ -86,6 +85,20 @@ def _path_features(scorer: Scorer, end: str, verdicts: list[Verdict], seen: Case
         f"{end}_rival_name": name_similarity(scorer.index, seen.tails, rivals),
         f"{end}_rival_other_name": name_similarity(scorer.index, seen.heads, rivals),
     }
+
+
+def _reversed_features(scorer: Scorer, survey: Survey, cases: Cases, features: Features) -> Features:
+    """The path model's score of the opposite fact. It costs a walk, so only where the types cannot tell."""
+    same_types = np.minimum(features["head_both_ends_share"], features["tail_both_ends_share"]) >= LEAST_BOTH_ENDS
+    doubtful = np.maximum(features["head_rank"], features["tail_rank"]) > BEST_RANKS
+    rows = np.flatnonzero(same_types & doubtful & (features["reverse_share"] <= MOST_REVERSE_SHARE))
+    scores = np.full(len(cases.heads), LOWEST_SCORE)
+    if len(rows):
+        opposites = Cases._make(column[rows] for column in cases.turned())
+        verdicts = _judge_tails(scorer, survey.edge_types[0], opposites)
+        scores[rows] = ranker_of(scorer.settings).strengths(np.array([verdict.score for verdict in verdicts]))
+    gains = np.where(scores > LOWEST_SCORE, scores - features["tail_score"], LOWEST_SCORE)
+    return {"reversed_score": scores, "reversed_gain": gains}
 
 
 def _combinations(features: Features) -> Features:

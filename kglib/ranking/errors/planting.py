@@ -14,7 +14,7 @@ from kglib.graph.index import Index
 from kglib.graph.sampling import sample_edges
 from kglib.graph.wording import Edge
 from kglib.ranking.errors.lookups import Cases
-from kglib.ranking.errors.survey import Survey, name_similarity
+from kglib.ranking.errors.survey import MOST_REVERSE_SHARE, Survey, name_similarity
 
 # How often each kind is tried. A kind that ends in `_copy` leaves the true fact in the graph.
 KINDS = {
@@ -30,7 +30,6 @@ KINDS = {
 }
 REPLACING = 0.65  # the share of swapped ends that take the true fact's place; the others are stored beside it
 MIRRORED = 0.25  # the share of errors that are stored with their mirror, where true facts are
-MOST_REVERSE_SHARE = 0.25  # in a relation that holds both ways more often, a reversed fact is no error
 LEAST_SINGLE_SHARE = 0.7  # in a relation where fewer entities have one value, a second is no error
 NAME_POOL = 100_000
 NAME_NEIGHBOURS = 3

@@ -15,6 +15,7 @@ from kglib.graph.sampling import sample_edges
 
 SAMPLED_FACTS = 2000
 LEAST_MIRROR_SHARE = 0.25
+MOST_REVERSE_SHARE = 0.25  # in a relation that holds both ways more often, a reversed fact is no error
 ENDS = ("head", "tail")
 STATISTICS = (
     *("relation_facts", "mirror_share", "reverse_share", "loop_share", "usual_name_similarity"),
