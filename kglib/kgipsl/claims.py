@@ -16,7 +16,7 @@ from kglib.graph.wording import Edge, Wording
 from kglib.kgipsl.belief import log_ratios_by_score
 from kglib.kgipsl.clauses import Clause
 from kglib.kgipsl.facts import Facts, distinct_rows, places_in_groups
-from kglib.kgipsl.program import Program, Step
+from kglib.kgipsl.program import MinedRule, Program, Step
 from kglib.kgipsl.reasons import with_reasons
 from kglib.kgipsl.sources import Claims, Competition, functional_by_sources, weigh_claims
 from kglib.kgipsl.weights import weights_of
@@ -49,6 +49,9 @@ def weigh_assertions(
 ) -> Assertions:
     """The rows are those of `auditing.AUDIT_SCHEMA`, with or without `CLAIMS`; or verdicts with `CLAIMS`."""
     weights, is_audit = weights_of(index), "error_log_ratio" in rows.column_names
+    error_share = rows["error_share"][0].as_py() if is_audit else None
+    if trust is None:
+        trust = 1 - error_share if error_share else USUAL_TRUST
     edges = edge_positions(index.graph, facts.heads, forward(facts.relations), facts.tails)
     if CLAIMS.name in rows.column_names:
         claims, sources = _claims_of(rows[CLAIMS.name].combine_chunks())
@@ -58,24 +61,23 @@ def weigh_assertions(
         # Repeats within a source are not independent, so they count only by their logarithm.
         repeats = np.maximum(weights.mentions(edges) / np.bincount(claims.facts), 1)
         log_ratios = np.log(repeats) - rows["error_log_ratio"].to_numpy()
-        if trust is None and (error_share := rows["error_share"][0].as_py()):
-            trust = 1 - error_share
     else:
         log_ratios = log_ratios_by_score(model.scorer, rows, program.belief)
     relations, places = np.unique(facts.relations, return_inverse=True)
     edge_types = np.array([model.scorer.asking_edge_type(relation) for relation in relations.tolist()])[places]
     entities, answers = facts.ends(edge_types)
-    queries, odds = distinct_rows([edge_types, entities])[1], _second_answer_odds(index, program, own)[edge_types]
+    queries = distinct_rows([edge_types, entities])[1]
+    odds = _second_answer_odds(index, program.rules, own)[edge_types]
     odds[functional_by_sources(claims, facts.relations, queries) & (odds > 0)] = LEAST_SECOND_ANSWER_ODDS
-    competition = Competition(queries, odds)
-    beliefs, accuracies = weigh_claims(weights, facts, log_ratios, claims, competition, trust or USUAL_TRUST)
+    competition = weighed = Competition(queries, odds)
+    if error_share and sources == [""]:  # the detector has counted what a second value means in this graph already
+        weighed = Competition(queries, _second_answer_odds(index, [], own)[edge_types])
+    beliefs, accuracies = weigh_claims(weights, facts, log_ratios, claims, weighed, trust)
     reasons = _source_items(facts.size, claims, sources, accuracies)
     if not is_audit:
         return Assertions(beliefs, with_reasons(rows, reasons))
-    asked = np.column_stack([entities, edge_types, answers])
-    return Assertions(
-        beliefs, _doubts(index, rows, asked, beliefs, _winners(index, answers, beliefs, competition), reasons)
-    )
+    asked, winners = np.column_stack([entities, edge_types, answers]), _winners(index, answers, beliefs, competition)
+    return Assertions(beliefs, _doubts(index, rows, asked, beliefs, winners, reasons))
 
 
 def _claims_of(lists: pa.ListArray) -> tuple[Claims, list[str]]:
@@ -88,7 +90,7 @@ def _claims_of(lists: pa.ListArray) -> tuple[Claims, list[str]]:
     return Claims(facts[kept], numbers[kept], confidences[kept]), names
 
 
-def _second_answer_odds(index: Index, program: Program, own: list[Clause]) -> Floats:
+def _second_answer_odds(index: Index, mined: list[MinedRule], own: list[Clause]) -> Floats:
     """For each edge type, the factor on the odds of a second answer. The last two are an unknown relation's."""
 
     def edge_type_of(step: Step) -> int:
@@ -96,7 +98,7 @@ def _second_answer_odds(index: Index, program: Program, own: list[Clause]) -> Fl
         return backward(relation) if step.backward else forward(relation)
 
     odds = np.ones(index.graph.edge_types + 2)
-    for rule in program.rules:
+    for rule in mined:
         if rule.kind == "functional":
             odds[edge_type_of(rule.subject)] = max(1 - rule.hits / rule.total, LEAST_SECOND_ANSWER_ODDS)
     for clause in own:
