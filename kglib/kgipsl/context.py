@@ -12,14 +12,13 @@ from kglib.graph.edge_types import inverse, is_backward
 from kglib.kgipsl.clauses import Clause, Kind
 from kglib.kgipsl.deriving import MAX_FAN
 from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import ID_COLUMNS, Facts, asked_edge_types, asking_edge_types
+from kglib.kgipsl.facts import ID_COLUMNS, Facts, asked_edge_types
 from kglib.psl.join import Bindings, Goal, Join
 from kglib.psl.rules import Atom
 from kglib.ranking.answers import best_answers, judge_facts
 from kglib.ranking.calibration import LEAST_PROBABLE
 from kglib.ranking.scoring import Scorer
 
-ROUNDS = 2  # the predictions that share a ground rule with a fact, and those that share one with these
 TOP, LEAST_LISTED = 10, 0.1  # as gap filling lists by default
 NEGLIGIBLE = 0.02  # a rule can lower a fact of this probability by no more than that
 MOST_JUDGED = 5000  # of the derived facts of one block, since one task asks about them all
@@ -28,9 +27,9 @@ MOST_JUDGED = 5000  # of the derived facts of one block, since one task asks abo
 def neighbouring_predictions(scorer: Scorer, clauses: Sequence[Clause], rows: pa.Table) -> Iterator[pa.Table]:
     """The predictions that the clauses would tie to the rows' facts if gaps were being filled."""
     asked: dict[int, Ints] = defaultdict(lambda: np.zeros(0, np.int64))
-    for _ in range(ROUNDS if clauses else 0):
+    for followed in (clauses, [clause for clause in clauses if clause.kind is Kind.OWN]):  # the user's, two steps out
         queries, found = defaultdict(list), []
-        for edge_type, entities in _neighbouring_queries(scorer, clauses, rows):
+        for edge_type, entities in _neighbouring_queries(scorer, followed, rows) if followed else ():
             queries[edge_type].append(entities)
         for edge_type, parts in queries.items():
             if len(fresh := np.setdiff1d(np.concatenate(parts), asked[edge_type])):
@@ -45,30 +44,34 @@ def neighbouring_predictions(scorer: Scorer, clauses: Sequence[Clause], rows: pa
 def _neighbouring_queries(scorer: Scorer, clauses: Sequence[Clause], rows: pa.Table) -> Iterator[tuple[int, Ints]]:
     """For each atom of a clause that is among the facts, the queries that could answer each other atom.
 
-    An improbable fact matters only where a rule could raise it. A query against the direction of gap filling has many
-    such answers, each with neighbours of its own, so mined rules are followed only from its probable ones.
+    An improbable fact matters only where a rule could raise it. Most answers to a query are improbable, so for those a
+    mined rule is followed only at the query's own entity. What a mined rule concludes is derived later, and not asked.
     """
     store = FactStore(scorer.index, Facts.in_rows(rows), rows["probability"].to_numpy())
-    probable, followed = store.priors >= NEGLIGIBLE, np.ones(len(rows), np.bool_)
-    if "missing" in rows.column_names:
-        followed = probable | (asked_edge_types(rows) == asking_edge_types(scorer, store.targets.relations))
+    probable = store.priors >= NEGLIGIBLE
+    are_answers = "missing" in rows.column_names
+    asked_entities = store.targets.ends(asked_edge_types(rows))[0] if are_answers else None
     for clause in clauses:
-        for (coefficient, anchor), other in product(clause.parts, clause.atoms):
+        is_own = clause.kind is Kind.OWN
+        for (coefficient, anchor), other in product(clause.parts, clause.atoms if is_own else clause.premises):
             facts, relation = store.targets_of(anchor.predicate), store.relation_id(other.predicate)
-            if coefficient > 0:
+            if not facts.size or relation >= len(scorer.index.relations) or (other is anchor and not anchor.summed):
+                continue
+            asking = scorer.asking_edge_type(relation)
+            links = [atom for atom in clause.premises if atom is not anchor and atom is not other]
+            if coefficient < 0 and not is_own and asked_entities is not None:
+                for edge_type, entities in _queries_for(other, asking, Goal(anchor.arguments, facts), [], store):
+                    yield edge_type, entities[(entities == asked_entities[facts.targets]) & (edge_type == asking)]
+            if coefficient > 0 or (not is_own and are_answers):
                 facts = facts.where(probable[facts.targets])
-            elif clause.kind is not Kind.OWN:
-                facts = facts.where(followed[facts.targets])
-            if facts.size and relation < len(scorer.index.relations) and (other is not anchor or anchor.summed):
-                bindings = Goal(anchor.arguments, facts).expand(Bindings.of({}))
-                links = [atom for atom in clause.premises if atom is not anchor and atom is not other]
-                yield from _queries_for(other, scorer.asking_edge_type(relation), bindings, links, store)
+            yield from _queries_for(other, asking, Goal(anchor.arguments, facts), links, store)
 
 
 def _queries_for(
-    atom: Atom, asking: int, bindings: Bindings, links: list[Atom], store: FactStore
+    atom: Atom, asking: int, anchor: Goal, links: list[Atom], store: FactStore
 ) -> Iterator[tuple[int, Ints]]:
-    """In the direction of gap filling if that end is bound, or one link away; else from the other end."""
+    """In the direction of gap filling if the anchor binds that end, or one link does; else from the other end."""
+    bindings = anchor.expand(Bindings.of({}))
     asker, answer = atom.arguments[::-1] if is_backward(asking) else atom.arguments
     links = [link for link in links if asker in link.arguments and not bindings.columns.keys().isdisjoint(link.terms)]
     if asker in bindings.columns and asker in atom.terms:

@@ -5,6 +5,7 @@ from enum import Enum
 from functools import cached_property
 
 import numpy as np
+import pyarrow as pa
 
 from kglib.arrays import Ints
 from kglib.kgipsl.clauses import Clause, Kind
@@ -60,6 +61,12 @@ class Plan:
         if self.asserted or self.purpose is Purpose.GAPS:
             return []
         return [clause for clause in (*self.own, *self.mined) if clause.weight > 0]
+
+    def sampled_among(self, facts: Facts) -> Facts:
+        """Those around which stored facts are sampled: the facts of relations that some implication speaks of."""
+        names = {name for clause in self.mined if clause.kind is Kind.IMPLICATION for name in clause.relations}
+        relations = self.model.graph.open().relations.find_all(pa.array(sorted(names), pa.string()))
+        return facts.take(np.isin(facts.relations, relations))
 
     def blocks_of(self, facts: Facts, edge_types: Ints | None = None) -> Ints:
         """A query's answers share a block, and so do all candidates that the user's rules could tie together."""

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 
 __all__ = ["ID_COLUMNS", "PROGRAM_TEXT", "JointStage", "Purpose", "checked_rules", "read_program"]
 
-CANDIDATES_PER_QUERY = 50  # sampling around this many costs about as much as one query
+CANDIDATES_PER_QUERY = 20  # preparing this many costs about as much as one query
 SPARE_PARTITIONS = 4  # for each block, so that hashing seldom puts two in one task
 ASSERTION_COLUMNS = ("claims", "error_log_ratio", "error_share", "objections")  # only `weigh_assertions` reads them
 
@@ -95,10 +95,8 @@ class JointStage:
         if self.own and purpose is Purpose.GAPS:
             # Rules conclude facts from stored ones even if no query found a candidate, so one task must run.
             candidates = candidates.union(from_arrow(self.spark, pa.table({"head": pa.nulls(1, pa.string())})))
-        queries = most / CANDIDATES_PER_QUERY if plan.samples else 0
-        if plan.context_rules:
-            queries = most
-        preparers = max(blocks, task_count(self.spark, queries))
+        has_work = plan.samples or plan.context_rules
+        preparers = max(blocks, task_count(self.spark, most / CANDIDATES_PER_QUERY) if has_work else 1)
         candidates = candidates.repartition(preparers, "head")
         prepared = candidates.map(partial(tasks.prepare, plan, prepared_schema), prepared_schema)
         if preparers > 1:

@@ -49,7 +49,7 @@ def prepare(plan: Plan, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) ->
                 marks = {"block": np.full(len(found), block), "context": np.ones(len(found), np.bool_)}
                 yield _padded(with_columns(found, marks), schema)
             if plan.samples:
-                heads, _, tails = Facts.join(parts)
+                heads, _, tails = plan.sampled_among(Facts.join(parts))
                 weights, settings = weights_of(plan.model.graph.open()), plan.settings
                 sample = sample_around(weights, np.append(heads, tails), settings.joint.sampling, settings.seed)
                 yield _padded(pa.table({"block": [block], "sample": [sample.tobytes()]}), schema)

@@ -62,9 +62,12 @@ class Weights:
 
     def quantile(self, share: float) -> float:
         """Of the edges' weights."""
+        return float(np.quantile(self._some_weights, share, method="higher")) if len(self._some_weights) else 0.0
+
+    @cached_property
+    def _some_weights(self) -> Floats:
         edges = np.arange(0, len(self.graph.neighbour), 1 + len(self.graph.neighbour) // QUANTILE_EDGES)
-        weights = self.of(edges, edge_origins(self.graph, edges)[1]).astype(np.float32)
-        return float(np.quantile(weights, share, method="higher")) if len(edges) else 0.0
+        return self.of(edges, edge_origins(self.graph, edges)[1]).astype(np.float32)
 
     @cached_property
     def _totals(self) -> Floats:
