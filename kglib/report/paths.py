@@ -46,7 +46,7 @@ def draw(item: Mapping[str, Any], labels: Mapping[str, str]) -> Drawing:
     for path, limit in product(paths, (None, *NAME_LIMITS)):
         before, found, after = item["text"].partition(path.text(limit))
         if found:
-            return Drawing(before.strip(), [path], after.strip())
+            return Drawing(before.strip(), [path], after.lstrip(", "))
     return Drawing(item["text"], paths[:1] or [walks([fact])[0] for fact in facts], "")
 
 

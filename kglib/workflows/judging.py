@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from kglib.arrays import Ints
 from kglib.columns import PARTS
 from kglib.graph.edge_types import is_backward
 from kglib.kgipsl.claims import CLAIMS
@@ -91,7 +92,7 @@ def verdicts_on(joint: JointStage, facts: Table, count: int) -> Table:
     return joint(facts.map_partitions(judge, schema), Purpose.SCORE, count)
 
 
-def _claims(rows: pa.Table, fact_of_row: np.ndarray) -> pa.Array:
+def _claims(rows: pa.Table, fact_of_row: Ints) -> pa.Array:
     """For each fact, the distinct sources and confidences of its rows."""
     confidences = rows["confidence"].to_pylist() if "confidence" in rows.column_names else [1.0] * len(rows)
     claims: list[set[tuple[str | None, float]]] = [set() for _ in range(fact_of_row.max() + 1)]

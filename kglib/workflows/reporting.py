@@ -54,7 +54,7 @@ def write_report(
         new, implied = _leading_predictions(job, predictions)
         counts = predictions.map_partitions(lambda rows: [selection.count_predictions(rows)], selection.TALLY_SCHEMA)
         verdicts = audit_graph(job, AUDITED, Output()).collect().to_pylist()
-        suspects = [row for row in verdicts if not row["accepted"]]
+        suspects = [row for row in verdicts if row["error_kind"] or not row["accepted"]]
         changed = _largest_changes(changes.table) if changes else []
         largest = run.graph.relations.sort_by([("facts", "descending")])["name"].to_pylist()[:SHOWN]
         rules = best_rules(job, largest, OF_EACH).to_pylist()
