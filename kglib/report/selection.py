@@ -59,10 +59,12 @@ def merge_mirrors(rows: Rows, relations: pa.Table) -> Rows:
     A mirror joins the same two entities, by the same relation or by its twin.
     """
     names, twins = relations["name"].to_pylist(), relations["twin"].to_pylist()
-    twin_of = {name: names[relation_of(twin)] for name, twin in zip(names, twins, strict=True) if twin >= 0}
+    twin_of: dict[str, str] = {
+        name: names[relation_of(twin)] for name, twin in zip(names, twins, strict=True) if twin >= 0
+    }
     items: dict[tuple[frozenset[str], str], dict[str, Any]] = {}
     for row in rows:
-        relation = row["relation"]
+        relation: str = row["relation"]
         key = frozenset((row["head"], row["tail"])), min(relation, twin_of.get(relation, relation))
         if key in items:
             items[key]["mirror"] = items[key]["mirror"] or row

@@ -167,7 +167,8 @@ class SparkTable(Table):
         if self._work is None:
             return self._source
         ship_code(self.spark)
-        return self._source.mapInArrow(self._work, spark_schema(self.schema))
+        work = self._work
+        return self._source.mapInArrow(lambda batches: iter(work(batches)), spark_schema(self.schema))
 
     def map(self, work: Work, schema: pa.Schema) -> SparkTable:
         earlier = self._work or partial(_conform, schema=self.schema)

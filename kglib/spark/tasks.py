@@ -6,6 +6,7 @@ import heapq
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
+from operator import itemgetter
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -62,4 +63,4 @@ def gather(
     else:
         sent = distribute(spark, groups, send, pa.schema({"size": pa.int64(), "content": pa.binary()})).collect()
         parts = [pickle.loads(pa.decompress(row["content"], row["size"], "zstd")) for row in sent.to_pylist()]
-    return [result for _, result in sorted(chain.from_iterable(parts), key=lambda pair: pair[0])]
+    return [result for _, result in sorted(chain.from_iterable(parts), key=itemgetter(0))]

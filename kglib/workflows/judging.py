@@ -106,7 +106,7 @@ def _unknown_facts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch
 
 
 def _unjudged(facts: pa.Table, schema: pa.Schema) -> Iterator[pa.Table]:
-    lowest = {field.name: False for field in schema if field.type == pa.bool_()}
+    lowest: dict[str, object] = {field.name: False for field in schema if field.type == pa.bool_()}
     lowest |= {"score": LOWEST_SCORE, "probability": LEAST_PROBABLE, "probability_before": LEAST_PROBABLE}
     rows = []
     for fact in facts.group_by([*PARTS, *ID_COLUMNS]).aggregate([]).to_pylist():
