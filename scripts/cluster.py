@@ -35,7 +35,7 @@ SITE_DEFAULTS = {
     "spark.executor.instances": "2",
     "spark.executor.cores": "1",
     "spark.executor.memory": "1g",
-    "spark.executor.memoryOverhead": "2g",
+    "spark.executor.memoryOverhead": "3g",
     "spark.executor.defaultJavaOptions": QUICK_JVM,
     "spark.sql.shuffle.partitions": "4",
     "spark.ui.enabled": "false",
