@@ -68,13 +68,6 @@ def hold_out(index: Index, relation: int, share: float, seed: int) -> Iterator[t
         yield heads[fractions < share], tails[fractions < share]
 
 
-def sample_facts(index: Index, relation: int, share: float, salt: int) -> Iterator[tuple[Ints, Ints]]:
-    """The heads and tails of a share of a relation's facts. A newer graph keeps the sample."""
-    for heads, tails in all_edges(index.graph, forward(relation)):
-        drawn = hash_fractions(index, relation, heads, tails, salt) < share
-        yield heads[drawn], tails[drawn]
-
-
 class FactSample(NamedTuple):
     """How many facts of an edge type to draw, and the share of its facts that is reserved for calibration.
 
