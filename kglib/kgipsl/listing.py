@@ -1,19 +1,16 @@
 """Lists predictions once they have been judged together: rules add some, and change their ranks."""
 
-from collections.abc import Sequence
-from fnmatch import fnmatchcase
-
 import numpy as np
 import pyarrow as pa
 
-from kglib.arrays import Flags, Ints
+from kglib.arrays import Ints
 from kglib.graph.edge_types import backward, forward, is_backward
 from kglib.kgipsl.accepting import Accepted
 from kglib.kgipsl.facts import Facts, asked_edge_types, asking_edge_types, places_in_groups
 from kglib.kgipsl.judgement import Judgement, with_columns
 from kglib.ranking.calibration import LEAST_PROBABLE
+from kglib.ranking.gap_budgets import chosen_relations
 from kglib.ranking.rankers import ranker_of
-from kglib.ranking.settings import PredictSettings
 from kglib.ranking.verdicts import LIKELY
 
 
@@ -21,7 +18,7 @@ def list_gaps(judgement: Judgement) -> tuple[pa.Table, Accepted]:
     """The predictions and the likely derived facts. A lowered prediction stays, and so does any accepted fact."""
     store, settings = judgement.store, judgement.plan.model.settings.predict
     derived = np.arange(store.candidates, store.targets.size)
-    wanted = _wanted_relations(store.relation_names, settings)[store.targets.relations]
+    wanted = chosen_relations(store.relation_names, settings)[store.targets.relations]
     accepted = judgement.accept(np.flatnonzero(wanted))
     probable = (judgement.values >= settings.min_probability) & (judgement.values > LEAST_PROBABLE)
     added = derived[(wanted & (probable | accepted.flags))[derived]]
@@ -67,12 +64,3 @@ def _ranked(judgement: Judgement, added: Ints, added_edge_types: Ints) -> pa.Tab
     name_hashes = judgement.store.index.entities.keys[facts.ends(edge_types)[1]]
     order = -scores, -earlier, rows["rank"].fill_null(0).to_numpy(), name_hashes
     return with_columns(rows, {"score": scores, "rank": 1 + places_in_groups(_queries(facts, edge_types), *order)})
-
-
-def _wanted_relations(names: Sequence[str], settings: PredictSettings) -> Flags:
-    """By `predict.include` and `predict.exclude`, in which only `*` is special."""
-
-    def matches(name: str, patterns: Sequence[str]) -> bool:
-        return any(fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]")) for pattern in patterns)
-
-    return np.array([matches(name, settings.include or "*") and not matches(name, settings.exclude) for name in names])

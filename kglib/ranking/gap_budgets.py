@@ -18,9 +18,11 @@ ROUNDS = 8  # of handing on what the full relations could not take
 def gap_budgets(relations: pa.Table, settings: PredictSettings) -> Ints:
     """The queries of each row of `StoredGraph.relations`: by the root of its size, up to its plausible entities."""
     names, sizes = relations["name"].to_pylist(), relations["facts"].to_numpy()
-    chosen = _matching(names, settings.include or ["*"]) & ~_matching(names, settings.exclude)
+    for pattern in (*settings.include, *settings.exclude):
+        if not any(_matches(name, [pattern]) for name in names):
+            raise SettingsError(f"No relation matches {pattern!r}.{did_you_mean(pattern, names)}")
     members = np.maximum(relations["heads"].to_numpy(), relations["tails"].to_numpy())
-    room = np.where(chosen, 2 * members + EXTRA_ENTITIES, 0)
+    room = np.where(chosen_relations(names, settings), 2 * members + EXTRA_ENTITIES, 0)
     shares = np.zeros(len(names))
     for _ in range(ROUNDS):
         open_sizes = np.where(shares < room, sizes, 0)
@@ -28,12 +30,12 @@ def gap_budgets(relations: pa.Table, settings: PredictSettings) -> Ints:
     return np.diff(np.rint(np.cumsum(shares)), prepend=0).astype(np.int64)
 
 
-def _matching(names: Sequence[str], patterns: Iterable[str]) -> Flags:
-    found = np.zeros(len(names), np.bool_)
-    for pattern in patterns:
-        only_stars = pattern.replace("[", "[[]").replace("?", "[?]")
-        matches = [fnmatchcase(name, only_stars) for name in names]
-        if not any(matches):
-            raise SettingsError(f"No relation matches {pattern!r}.{did_you_mean(pattern, names)}")
-        found |= matches
-    return found
+def chosen_relations(names: Sequence[str], settings: PredictSettings) -> Flags:
+    """Those that `predict.include` names and `predict.exclude` does not."""
+    included = settings.include or ["*"]
+    return np.array([_matches(name, included) and not _matches(name, settings.exclude) for name in names], np.bool_)
+
+
+def _matches(name: str, patterns: Iterable[str]) -> bool:
+    """Only `*` is special."""
+    return any(fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]")) for pattern in patterns)
