@@ -1,6 +1,6 @@
 """Solves models with `kglib psl` and with reference PSL, each at its defaults and in a process of its own.
 
-    python -m benchmarks.psl run FOLDER cora squared-172 mixed-172 --jar .../pslpython/psl-runtime.jar
+    python -m benchmarks.psl run FOLDER cora squared-172 mixed-172 --jar psl-runtime-2.4.0.jar
     python -m benchmarks.psl table FOLDER
 
 `squared-N` and `mixed-N` have about N³ ground rules. `table` scores both programs' values on the same ground rules.
@@ -54,7 +54,7 @@ def main() -> None:
 @main.command()
 @click.argument("root", type=Path)
 @click.argument("names", nargs=-1)
-@click.option("--jar", type=Path, help="pslpython's psl-runtime.jar; without it only kglib runs.")
+@click.option("--jar", type=Path, help="org.linqs:psl-runtime from Maven Central; without it only kglib runs.")
 @click.option("--limit", default=3600.0, help="The seconds after which a program is stopped.")
 @click.option("--set", "overrides", multiple=True, help="A kglib setting.")
 def run(root: Path, names: tuple[str, ...], jar: Path | None, limit: float, overrides: tuple[str, ...]) -> None:
@@ -73,24 +73,20 @@ def run(root: Path, names: tuple[str, ...], jar: Path | None, limit: float, over
 @click.argument("root", type=Path)
 def table(root: Path) -> None:
     from kglib.psl import PslSettings
-    from kglib.spark.session import start_session
     from kglib.workflows.psl import solve_model
 
     rows = []
-    with start_session("psl benchmark") as spark:
-        for path in sorted(root.glob("*/figures.json")):
-            folder, results = path.parent, json.loads(path.read_text())
-            for program, own in results["programs"].items():
-                report, mark = own.get("report"), "" if own["finished"] else "> "
-                if own["finished"] and not report:
-                    unmoved = PslSettings(max_iterations=0)
-                    report = solve_model(
-                        spark, results["model"], folder / "scored", unmoved, start=folder / program
-                    ).report
-                quality = [f"{report['objective']:.8g}", f"{report['violation']:.1e}"] if report else ["stopped", ""]
-                cost = [f"{mark}{own.get(key, 0):.1f}" for key in ("solve", "seconds", "gigabytes")]
-                size = f"{report['ground_rules']:,}" if report else ""
-                rows.append([folder.name, size, program, *quality, *cost])
+    for path in sorted(root.glob("*/figures.json")):
+        folder, results = path.parent, json.loads(path.read_text())
+        for program, own in results["programs"].items():
+            report, mark = own.get("report"), "" if own["finished"] else "> "
+            if own["finished"] and not report:
+                unmoved = PslSettings(max_iterations=0)
+                report = solve_model(None, results["model"], folder / "scored", unmoved, start=folder / program).report
+            quality = [f"{report['objective']:.8g}", f"{report['violation']:.1e}"] if report else ["stopped", ""]
+            cost = [f"{mark}{own.get(key, 0):.1f}" for key in ("solve", "seconds", "gigabytes")]
+            size = f"{report['ground_rules']:,}" if report else ""
+            rows.append([folder.name, size, program, *quality, *cost])
     print_table(["model", "ground rules", "program", "objective", "worst violation", "solve, s", "all, s", "GB"], rows)
 
 

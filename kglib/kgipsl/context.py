@@ -64,7 +64,10 @@ def _neighbouring_queries(scorer: Scorer, clauses: Sequence[Clause], rows: pa.Ta
                     yield edge_type, entities[(entities == asked_entities[facts.targets]) & (edge_type == asking)]
             if coefficient > 0 or (not is_own and are_answers):
                 facts = facts.where(probable[facts.targets])
-            yield from _queries_for(other, asking, Goal(anchor.arguments, facts), links, store)
+            for edge_type, entities in _queries_for(other, asking, Goal(anchor.arguments, facts), links, store):
+                # From the other end, every answer must be judged again, which a mined implication is not worth.
+                if edge_type == asking or clause.kind is not Kind.IMPLICATION:
+                    yield edge_type, entities
 
 
 def _queries_for(

@@ -165,6 +165,5 @@ def ground(store: FactStore, clauses: Sequence[Clause], max_rows: int) -> Ground
         sizes[number] = kept.sum()
     terms, owners = Terms.join(parts), np.arange(len(clauses)).repeat(sizes)
     terms = terms.take(np.argsort(terms.rows, kind="stable"))
-    return Grounding(
-        clauses, sparse.csr_array(sparse.vstack(matrices)), np.concatenate(constants), owners, terms, broken
-    )
+    matrix = sparse.csr_array(sparse.vstack(matrices))
+    return Grounding(clauses, matrix, np.concatenate(constants), owners, terms, broken)

@@ -1,9 +1,7 @@
 """Judges the facts of one block together: derives what rules conclude, grounds the rules, and infers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,12 +16,9 @@ from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import Facts, distinct_rows
 from kglib.kgipsl.grounding import ground
 from kglib.kgipsl.inference import Priors, clause_weights, infer
-from kglib.kgipsl.plan import Plan, Purpose
+from kglib.kgipsl.plan import Block, Plan, Purpose
 from kglib.kgipsl.reasons import RuleExplainer, restated, with_reasons
 from kglib.ranking.calibration import LEAST_PROBABLE
-
-if TYPE_CHECKING:
-    from kglib.kgipsl.tasks import Block
 
 
 def with_columns(rows: pa.Table, columns: Mapping[str, Any]) -> pa.Table:

@@ -108,9 +108,8 @@ class RuleLearner:
             return written
         steps = min(self._settings.psl.learning_steps, STEPS_PER_FACT * int((known == 1).sum()))
         psl = self._settings.psl.model_copy(update={"learning_steps": steps, "learning_rounds": 1})
-        *weights, prior = fit_weights(
-            problem.rows, problem.penalties, known, relations, psl, self._settings.seed
-        ).weights
+        fitted = fit_weights(problem.rows, problem.penalties, known, relations, psl, self._settings.seed)
+        *weights, prior = fitted.weights
         return np.minimum(np.array(weights) / max(prior, 1 / HEAVIEST), HEAVIEST)
 
     def _gains(self, truth: GroundTruth, before: Floats, after: Floats) -> Floats:

@@ -31,11 +31,8 @@ def list_gaps(judgement: Judgement) -> tuple[pa.Table, Accepted]:
 
 def list_answers(judgement: Judgement) -> tuple[pa.Table, Accepted]:
     """The best answers of each query, among which are those that a rule has raised."""
-    facts, targets, edge_types = (
-        judgement.store.targets,
-        judgement.rows["target"].to_numpy(),
-        asked_edge_types(judgement.rows),
-    )
+    facts, targets = judgement.store.targets, judgement.rows["target"].to_numpy()
+    edge_types = asked_edge_types(judgement.rows)
     raised = np.flatnonzero(judgement.values > judgement.store.priors)
     added, sides = np.tile(raised, 2), np.append(forward(facts.relations[raised]), backward(facts.relations[raised]))
     asked = np.isin(_queries(facts.take(added), sides), _queries(facts.take(targets), edge_types))

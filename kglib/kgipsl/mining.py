@@ -59,9 +59,8 @@ def link_rules(index: Index, relation: int, seed: int) -> Iterator[MinedRule]:
     confidences = links / (len(heads) + UNSEEN_PAIRS) * (np.arange(graph.edge_types) != edge_type)
     for other in np.argsort(-confidences, kind="stable")[:MOST_LINKS].tolist():
         if confidences[other] >= LEAST_CONFIDENCE and links[other] >= LEAST_HITS:
-            rule = MinedRule(
-                "path", _step(index, other), body, int(links[other]), len(heads), float(confidences[other])
-            )
+            counts = int(links[other]), len(heads), float(confidences[other])
+            rule = MinedRule("path", _step(index, other), body, *counts)
             if is_backward(other):
                 rule = rule._replace(kind="symmetric" if other == inverse(edge_type) else "inverse")
             yield rule

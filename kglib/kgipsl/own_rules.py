@@ -33,9 +33,7 @@ def _clauses(rule: Rule, spellings: dict[str, list[str]]) -> Iterator[Clause]:
     """An equality makes two, one for each direction."""
     form = rule.forms[0]
     if form.filters or form.counted:
-        raise RuleError(
-            f"The rule {rule.description} has a filter or a cardinality; a rule over a graph takes neither."
-        )
+        raise RuleError(f"The rule {rule.description} has a filter or a cardinality; rules on a graph take neither.")
     facts = [_fact(summand.atom, rule, spellings) for summand in form.summands]
     numbers = [form.constant, *(summand.coefficient for summand in form.summands)]
     title, weight = f"your rule `{rule.formula()}`", math.inf if rule.weight is None else rule.weight

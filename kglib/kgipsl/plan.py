@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,15 @@ class Purpose(Enum):
     QUERIES = "queries"  # the best answers to given queries
     SCORE = "score"  # given triples
     AUDIT = "audit"  # stored facts
+
+
+class Block(NamedTuple):
+    """What is judged together."""
+
+    number: int
+    rows: pa.Table  # the candidates
+    context: pa.Table  # predictions that rules tie to them, which are not listed
+    sample: Ints | None  # the sampled edges, or None for all
 
 
 @dataclass(frozen=True)
@@ -73,9 +83,8 @@ class Plan:
         if self.blocks == 1:
             return np.zeros(facts.size, np.int64)
         index = self.model.graph.open()
-        entities, _ = facts.ends(
-            asking_edge_types(self.model.scorer, facts.relations) if edge_types is None else edge_types
-        )
+        edge_types = asking_edge_types(self.model.scorer, facts.relations) if edge_types is None else edge_types
+        entities, _ = facts.ends(edge_types)
         ruled = [index.relations.find(name) for clause in self.own for name in clause.relations]
         together = np.isin(facts.relations, ruled) & (self.purpose is not Purpose.AUDIT)
         return np.where(together, 0, index.entities.keys[entities] % self.blocks)

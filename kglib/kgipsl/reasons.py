@@ -55,13 +55,12 @@ class RuleExplainer:
         others = [term for term in range(*np.searchsorted(terms.rows, [row, row + 1])) if terms.targets[term] != target]
         cited = sorted(sorted(others, key=self._value, reverse=True)[:MOST_FACTS])
         clause = self._grounding.clauses[self._grounding.owners[row]]
+        ends = store.targets.heads[target], store.targets.tails[target]
         for limit, count in BREVITIES:
             title = clause.title
             for relation in sorted(clause.relations, key=lambda name: (-len(name), name)):
                 title = title.replace(relation, shorten(relation, limit))
-            head, tail = (
-                shorten(self._label(end[target]), limit) for end in (store.targets.heads, store.targets.tails)
-            )
+            head, tail = (shorten(self._label(end), limit) for end in ends)
             facts = " and ".join(self._fact_text(term, limit) for term in cited[:count])
             ending = f", for {head} and {tail}, given {facts}" if facts else f", for {head} and {tail}"
             if len(opening := f"{verb} by {title}") + len(ending) <= LONGEST_TEXT:

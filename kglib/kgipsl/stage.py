@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -98,7 +97,7 @@ class JointStage:
         has_work = plan.samples or plan.context_rules
         preparers = max(blocks, task_count(self.spark, most / CANDIDATES_PER_QUERY) if has_work else 1)
         candidates = candidates.repartition(preparers, "head")
-        prepared = candidates.map(partial(tasks.prepare, plan, prepared_schema), prepared_schema)
+        prepared = candidates.map_partitions(partial(tasks.prepare, plan, prepared_schema), prepared_schema)
         if preparers > 1:
             prepared = prepared.repartition(1 if blocks == 1 else SPARE_PARTITIONS * blocks, "block")
         return prepared.map_partitions(partial(tasks.judge, plan, schema), schema)
@@ -110,11 +109,9 @@ class JointStage:
         counts = result.select("broken")
         counts = counts.map(lambda batches: (batch.drop_null() for batch in batches), counts.schema)
         if broken := pc.sum(counts.collect()["broken"]).as_py():
-            log.warning(
-                "The stored facts break your hard rules in %d place(s) that touch a candidate; `audit` finds them.",
-                broken,
-            )
-        return result.map(_without_counts, result.schema.remove(result.schema.get_field_index("broken")))
+            log.warning("The stored facts break your hard rules in %d place(s) here; `audit` finds them.", broken)
+        schema = result.schema.remove(result.schema.get_field_index("broken"))
+        return result.map(lambda batches: (batch.filter(pc.is_null(batch["broken"])) for batch in batches), schema)
 
     def _result_schema(self, given: pa.Schema, purpose: Purpose) -> pa.Schema:
         added = {"accepted": pa.bool_(), "probability_before": pa.float64()}
@@ -123,7 +120,3 @@ class JointStage:
         if any(clause.hard for clause in self.own):
             added["broken"] = pa.int64()
         return pa.schema([*(field for field in given if field.name not in ASSERTION_COLUMNS), *added.items()])
-
-
-def _without_counts(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    return (batch.filter(pc.is_null(batch["broken"])) for batch in batches)

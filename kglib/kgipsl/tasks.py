@@ -1,13 +1,12 @@
 """The joint stage's two task functions: `prepare` works beside the candidates, and `judge` takes whole blocks."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglib.arrays import Floats, Ints
+from kglib.arrays import Floats
 from kglib.kgipsl.accepting import Accepted
 from kglib.kgipsl.claims import weigh_assertions
 from kglib.kgipsl.context import neighbouring_predictions
@@ -15,7 +14,7 @@ from kglib.kgipsl.facts import Facts, asked_edge_types
 from kglib.kgipsl.judgement import Judgement, with_columns
 from kglib.kgipsl.listing import list_answers, list_gaps
 from kglib.kgipsl.metropolis import both_ways, sample_around
-from kglib.kgipsl.plan import Plan, Purpose
+from kglib.kgipsl.plan import Block, Plan, Purpose
 from kglib.kgipsl.weights import weights_of
 from kglib.ranking.acceptance import LEAST_PROBABILITY
 
@@ -24,35 +23,25 @@ BLOCK_FIELDS = pa.schema({"block": pa.int64(), "context": pa.bool_(), "sample": 
 HIGHEST_THRESHOLD = 0.95
 
 
-class Block(NamedTuple):
-    """What is judged together."""
-
-    number: int
-    rows: pa.Table  # the candidates
-    context: pa.Table  # predictions that rules tie to them, which are not listed
-    sample: Ints | None  # the sampled edges, or None for all
-
-
-def prepare(plan: Plan, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+def prepare(plan: Plan, schema: pa.Schema, partition: pa.Table) -> Iterator[pa.Table]:
     """Deal the candidates into blocks, and add their context and the edges sampled around them all."""
-    for batch in batches:
-        rows = pa.table(batch).filter(pc.is_valid(batch["head"]))
-        if len(rows) < len(batch):
-            yield _padded(pa.table({"block": [0]}), schema)
-        facts = Facts.in_rows(rows)
-        blocks = plan.blocks_of(facts, asked_edge_types(rows) if "missing" in rows.column_names else None)
-        yield _padded(with_columns(rows, {"block": blocks, "context": np.zeros(len(rows), np.bool_)}), schema)
-        for block in np.unique(blocks).tolist():
-            parts = [facts.take(blocks == block)]
-            for found in neighbouring_predictions(plan.model.scorer, plan.context_rules, rows.filter(blocks == block)):
-                parts.append(Facts.in_rows(found))
-                marks = {"block": np.full(len(found), block), "context": np.ones(len(found), np.bool_)}
-                yield _padded(with_columns(found, marks), schema)
-            if plan.samples:
-                heads, _, tails = plan.sampled_among(Facts.join(parts))
-                weights, settings = weights_of(plan.model.graph.open()), plan.settings
-                sample = sample_around(weights, np.append(heads, tails), settings.joint.sampling, settings.seed)
-                yield _padded(pa.table({"block": [block], "sample": [sample.tobytes()]}), schema)
+    rows = partition.filter(pc.is_valid(partition["head"]))
+    if len(rows) < len(partition):
+        yield _padded(pa.table({"block": [0]}), schema)
+    facts = Facts.in_rows(rows)
+    blocks = plan.blocks_of(facts, asked_edge_types(rows) if "missing" in rows.column_names else None)
+    yield _padded(with_columns(rows, {"block": blocks, "context": np.zeros(len(rows), np.bool_)}), schema)
+    for block in np.unique(blocks).tolist():
+        parts = [facts.take(blocks == block)]
+        for found in neighbouring_predictions(plan.model.scorer, plan.context_rules, rows.filter(blocks == block)):
+            parts.append(Facts.in_rows(found))
+            marks = {"block": np.full(len(found), block), "context": np.ones(len(found), np.bool_)}
+            yield _padded(with_columns(found, marks), schema)
+        if plan.samples:
+            heads, _, tails = plan.sampled_among(Facts.join(parts))
+            weights, settings = weights_of(plan.model.graph.open()), plan.settings
+            sample = sample_around(weights, np.append(heads, tails), settings.joint.sampling, settings.seed)
+            yield _padded(pa.table({"block": [block], "sample": [sample.tobytes()]}), schema)
 
 
 def judge(plan: Plan, schema: pa.Schema, partition: pa.Table) -> Iterator[pa.Table]:
@@ -77,12 +66,10 @@ def _judge_block(plan: Plan, block: Block) -> Iterator[tuple[pa.Table, Accepted]
         return
     beliefs, stored = None, block.rows["stored"].to_numpy()
     if plan.asserted and len(block.rows):
-        facts, trust = Facts.in_rows(block.rows), plan.settings.joint.trust
-        assertions = weigh_assertions(
-            plan.model, plan.model.graph.open(), block.rows, facts, plan.program, plan.own, trust
-        )
-        beliefs, block = assertions.beliefs, block._replace(rows=with_columns(block.rows, assertions.columns))
-        block = block._replace(context=block.rows.slice(0, 0))  # assertions have none, and their columns have changed
+        index, facts, trust = plan.model.graph.open(), Facts.in_rows(block.rows), plan.settings.joint.trust
+        beliefs, columns = weigh_assertions(plan.model, index, block.rows, facts, plan.program, plan.own, trust)
+        rows = with_columns(block.rows, columns)
+        block = block._replace(rows=rows, context=rows.slice(0, 0))
     # A stored triple is judged as if it were absent. The others must still meet it as stored, so they are judged apart.
     for chosen in (chosen for chosen in (stored, ~stored) if chosen.any()):
         part = block._replace(rows=block.rows.filter(chosen))

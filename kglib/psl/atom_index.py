@@ -69,22 +69,14 @@ class AtomTable:
         counts = np.searchsorted(keys, wanted, side="right") - first
         return Matches(counts, lambda owners, offsets: self.arguments.take(order[first[owners] + offsets], axis=1))
 
-    def find(self, arguments: Sequence[Ints]) -> Ints:
-        """The position of each row's atom, or -1."""
-        order, keys, wanted = self._keys(arguments)
-        places = _first_places(keys, wanted)
-        return np.where(places < 0, -1, order[places]) if self.size else places
-
     def look_up(self, arguments: Sequence[Ints]) -> tuple[Ints, Floats]:
         """See `AtomIndex`."""
-        places = self.find(arguments)
-        targets, values = self._with_unlisted
-        return targets[places], values[places]
-
-    @cached_property
-    def _with_unlisted(self) -> tuple[Ints, Floats]:
-        """The last position, -1, stands for any unlisted atom."""
-        return np.append(self.targets, UNLISTED), np.append(self.values, 0.0)
+        order, keys, wanted = self._keys(arguments)
+        places = _first_places(keys, wanted)
+        targets, values, listed = np.full(len(places), UNLISTED), np.zeros(len(places)), places >= 0
+        atoms = order[places[listed]]
+        targets[listed], values[listed] = self.targets[atoms], self.values[atoms]
+        return targets, values
 
     def _sorted_by(self, places: tuple[int, ...]) -> tuple[Ints, list[Ints]]:
         """The atoms' order, and their sorted keys over the first one, two, ... of these arguments.

@@ -118,7 +118,7 @@ class Atoms:
     def values_in(self, name: str, given: Any) -> Parts:
         """The `Values` of those rows of a table that are targets of the predicate; NaN where a row gives none."""
         table = on_engine(self.shards.spark, as_table(given))
-        self.signature(name).check(table)
+        self.signature(name).integers_in(table)  # refuses another arity
 
         def match(targets: pa.Table, parts: list[pa.Table]) -> Values:
             rows = pa.concat_tables(parts) if parts else targets.slice(0, 0)

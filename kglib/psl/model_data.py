@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -66,16 +67,16 @@ class DataReader:
         files = find_files(self.model.spark, location)
         if are_parquet(files):
             return self._parquet(declaration, files, location)
-        by_kind: dict[tuple[Dialect, bool], list[InputFile]] = {}
+        by_dialect = defaultdict(list)
         for file in files:
-            by_kind.setdefault((_dialect(file, declaration.arity), file.compression in SPARK_UNPACKS), []).append(file)
-        parts = [self._text(declaration, dialect, own) for (dialect, _), own in by_kind.items()]
-        return reduce(_union, parts) if parts else self._inline(declaration, [])
+            by_dialect[_dialect(file, declaration.arity)].append(file)
+        parts = [self._text(declaration, dialect, own) for dialect, own in by_dialect.items()]
+        return _union(parts or [self._inline(declaration, [])])
 
     def _table(self, declaration: Declaration, entries: Sequence[str | list[str]]) -> Table:
         parts = [self.read(declaration, self.model.locate(path)) for path in entries if isinstance(path, str)]
         rows = [row for row in entries if isinstance(row, list)]
-        return reduce(_union, [*parts, self._inline(declaration, rows)] if rows or not parts else parts)
+        return _union([*parts, self._inline(declaration, rows)] if rows or not parts else parts)
 
     def _inline(self, declaration: Declaration, rows: list[list[str]]) -> Table:
         name, arity = declaration.name, declaration.arity
@@ -85,7 +86,7 @@ class DataReader:
 
     def _text(self, declaration: Declaration, dialect: Dialect, files: list[InputFile]) -> Table:
         parse = partial(_parsed, declaration, dialect)
-        if self.spark is None or files[0].compression not in SPARK_UNPACKS:
+        if self.spark is None or any(file.compression not in SPARK_UNPACKS for file in files):
             return from_arrow(self.spark, parse(line for file in files for line in _lines(file)))
 
         def decode(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
@@ -116,8 +117,8 @@ class DataReader:
         return table.map(convert, _typed(declaration, []).schema)
 
 
-def _union(first: Table, second: Table) -> Table:
-    return first.union(second)
+def _union(parts: list[Table]) -> Table:
+    return reduce(lambda first, second: first.union(second), parts)
 
 
 def _typed(declaration: Declaration, rows: Sequence[Row]) -> pa.Table:

@@ -1,10 +1,7 @@
 """The predicates of a model, as the user gives them, and the one form that their rows are brought into."""
 
-from __future__ import annotations
-
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -47,17 +44,15 @@ class Signature:
     open: bool  # whether it has targets; if not, its unlisted atoms are false
 
     @classmethod
-    def of(cls, predicate: Predicate) -> Signature:
+    def of(cls, predicate: Predicate) -> "Signature":
         """From the schemas of its tables."""
         tables = predicate.tables
         if not tables:
             raise InputError(f"Give the predicate {predicate.name} at least one table, if an empty one.")
         columns = tuple(_argument_names(tables.get("targets", next(iter(tables.values()))).schema))
-        integers = np.ones(len(columns), np.bool_)
-        for table in tables.values():
-            _check_arity(predicate.name, columns, table)
-            integers &= [pa.types.is_integer(table.schema.field(name).type) for name in _argument_names(table.schema)]
-        return cls(predicate.name, columns, tuple(integers.tolist()), open="targets" in tables)
+        untyped = cls(predicate.name, columns, (), open="targets" in tables)
+        integers = np.all([untyped.integers_in(table) for table in tables.values()], axis=0)
+        return replace(untyped, integers=tuple(integers.tolist()))
 
     @property
     def schema(self) -> pa.Schema:
@@ -65,21 +60,19 @@ class Signature:
         kinds = [pa.int64() if integer else pa.string() for integer in self.integers]
         return pa.schema(zip(self.columns, kinds, strict=True))
 
-    def check(self, table: Table) -> None:
-        """Refuse a table of another arity."""
-        _check_arity(self.name, self.columns, table)
+    def integers_in(self, table: Table) -> list[bool]:
+        """Whether each argument of one of its tables is an integer. A table of another arity is refused."""
+        names = _argument_names(table.schema)
+        if len(names) != len(self.columns) or not names:
+            raise InputError(
+                f"A table of {self.name} has the arguments {names}, against {list(self.columns)}; give every table "
+                "the same number, one or more, and name the column of truth values `value`."
+            )
+        return [pa.types.is_integer(table.schema.field(name).type) for name in names]
 
 
 def _argument_names(schema: pa.Schema) -> list[str]:
     return [name for name in schema.names if name.lower() != "value"]
-
-
-def _check_arity(name: str, columns: Sequence[str], table: Table) -> None:
-    if len(_argument_names(table.schema)) != len(columns) or not columns:
-        raise InputError(
-            f"A table of {name} has the arguments {_argument_names(table.schema)}, against {list(columns)}; give every "
-            "table the same number, one or more, and name the column of truth values `value`."
-        )
 
 
 def standard_rows(batch: pa.RecordBatch, role: str) -> pa.Table:
