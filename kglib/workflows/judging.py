@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 ORDER: list[SortKey] = [("probability", "descending")]
 ORDER += [(part, "ascending") for part in PARTS]
 QUERIES_PER_FACT = 2  # one from each end
+SCANNED_PER_QUERY = 500  # stored facts that an audit looks through for its sample in the time of one query
 
 
 def score_triples(job: Job, source: Source, output: Output) -> Table:
@@ -46,7 +47,7 @@ def score_triples(job: Job, source: Source, output: Output) -> Table:
 def audit_graph(job: Job, budget: int | None, output: Output) -> Table:
     """A verdict on each stored fact, or on about `budget` of them, the most doubtful first."""
     facts = job.run.graph.summary["facts"]
-    spark = job.spark_for(audit.QUERIES_PER_FACT * min(facts, budget or facts))
+    spark = job.spark_for(audit.QUERIES_PER_FACT * min(facts, budget or facts) + facts / SCANNED_PER_QUERY)
     with job.scratch(output) as scratch, stage(spark, "audit"):
         joint = job.joint(spark)
         return output.deliver(joint.checked(audit.audit(joint, budget).save(scratch / "unsorted")), audit.ORDER)
