@@ -19,6 +19,7 @@ from kglib import Completer, Model
 from kglib.spark.session import start_session
 
 LISTED, HIGH = 0.1, 0.8
+NO_DETECTOR = {"detector.facts": 0}  # it has no part in predictions
 
 
 def whole_graph(name):
@@ -59,7 +60,7 @@ def main(work, cases, seed, only):
         facts, run = whole_graph(name), work / f"{Path(name).name}-{share}"
         hide = np.random.default_rng(seed).random(len(facts)) < float(share)
         kept, hidden = facts[~hide], facts[hide]
-        estimate = Completer(spark).fit(kept, path=run).run.model.summary["missing_share"]
+        estimate = Completer(spark, settings=NO_DETECTOR).fit(kept, path=run).run.model.summary["missing_share"]
         hidden.to_parquet(f"{run}.hidden.parquet")
         for way, missing_share in {"estimated": None, "stated": len(hidden) / len(kept)}.items():
             if only in (None, way):

@@ -90,7 +90,8 @@ def expected_missing(role: Role, degree: int, stored_degree: int) -> float:
     same, one_more = role.by_degree[degree], role.by_degree[degree + 1]
     if stored_degree > degree and same + one_more < LARGE_DEGREE_COUNT:
         same, one_more = same + 1, one_more - (stored_degree == degree + 1)
-    return ((degree + 1) * one_more + SMOOTHING * degree) / (same + SMOOTHING)
+    smoothing = SMOOTHING * max(degree, 1)  # at a high degree, few entities would move the estimate far
+    return ((degree + 1) * one_more + smoothing * degree) / (same + smoothing)
 
 
 @inline_kernel
