@@ -39,8 +39,7 @@ def read_queries(session: Session, source: Source, settings: InputSettings, scra
 
 def _reader(session: Session, source: Source, settings: InputSettings) -> SparkSession | None:
     """The session that has to read the source, or None if this process can."""
-    is_small = is_small_local(source, settings)
-    if is_small and isinstance(source, str | os.PathLike):
-        # A plain path lies on the session's default file system.
-        is_small = isinstance(locate(source, running(session)), LocalLocation)
-    return None if is_small else started(session)
+    # A plain path lies on the session's default file system.
+    if isinstance(source, str | os.PathLike) and not isinstance(locate(source, running(session)), LocalLocation):
+        return started(session)
+    return None if is_small_local(source, settings) else started(session)

@@ -26,7 +26,7 @@ def slow_rank(scorer, fact, backward, true):
         return (len(names) + 1) / 2
     asked, target = (tail, head) if backward else (head, tail)
     edge_type_scorer = scorer.of(edge_types.backward(number) if backward else edge_types.forward(number))
-    answers = edge_type_scorer.answer(edge_type_scorer.query(names.find(asked)))
+    answers = edge_type_scorer.answer(edge_type_scorer.query(scorer.index.entities.find(asked)))
     scores = {
         names[entity]: score
         for entity, score in zip(answers.entities, answers.scores, strict=True)
