@@ -2,7 +2,8 @@
 
     python -m benchmarks.jobs WORK DATA/NAME [--run RUN]
 
-With a trained RUN, the jobs that learn are left out. The API's calls share one warm session.
+With a trained RUN, the jobs that learn are left out. The API's calls share one warm session. Every command
+starts a JVM here, for its event log; `benchmarks.fixed_cost` times those that need none.
 """
 
 import time
@@ -17,6 +18,7 @@ from kglib.nightly.job import nightly
 from kglib.spark.session import start_session
 
 BUDGET = 10_000  # of gap queries, and of audited facts
+LEARNING, ANSWERING = ["train", "ingest", "nightly"], ["evaluate", "predict", "score", "audit"]
 GAPS = {"predict.budget": BUDGET}
 
 
@@ -53,7 +55,7 @@ def calls(spark, work, train, test, model, question):
 def main(work, data, trained):
     work.mkdir(parents=True)
     train, test, run = split_file(data, "train"), split_file(data, "test"), trained or work / "run"
-    names = ["train", "ingest", "nightly"] * (trained is None) + ["evaluate", "predict", "score", "audit"]
+    names = ANSWERING if trained else LEARNING + ANSWERING
     rows = {}
     for name in names:
         measured, efforts = logged(name, *command_lines(work, train, test, run)[name], log=work / f"{name}.log")
