@@ -18,37 +18,38 @@ from kglib.ranking.errors.features import FEATURE_NAMES, direction_of
 from kglib.ranking.forest import Forest, evaluate, forest_of
 
 LEAST_ERRORS = 100  # with fewer to learn from, there is no detector
-FULL_SIZE_ERRORS = 6000  # with fewer, the trees are fewer
+FULL_SIZE_ERRORS = 6000  # with fewer, a leaf needs fewer examples
+REGULARISATION = 5.0
 FIRST_ERROR_SHARE = 0.1  # too high on purpose: the rounds lower a share far more readily than they raise it
 MOST_FIRST_SHARE = 0.05  # of one kind
 LEAST_WEIGHT = 0.1
 ROUNDS = ((50, 4, 0.25), (60, 12, 0.2), (60, 12, 0.2), (130, 12, 0.1))  # trees, leaves and learning rate
 SHARE_STEPS = 20
-PRIOR_ERRORS = 5.0  # of all kinds together, so that no kind's share falls to 0
+PRIOR_ERRORS = 15.0  # of all kinds together: a small sample cannot show that a graph is clean
 
 
-def _boost(parameters: dict[str, Any], dataset: lightgbm.Dataset, trees: float) -> list[dict[str, Any]]:
-    booster = lightgbm.train({**COMMON, "max_bin": 63, "lambda_l2": 5.0, **parameters}, dataset, max(round(trees), 1))
+def _boost(parameters: dict[str, Any], dataset: lightgbm.Dataset, trees: int) -> list[dict[str, Any]]:
+    booster = lightgbm.train({**COMMON, "max_bin": 63, "lambda_l2": REGULARISATION, **parameters}, dataset, trees)
     return [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
 
 
-def _fit_kinds(features: Floats, kinds: np.ndarray, size: float, seed: int) -> list[Kind]:
+def _fit_kinds(features: Floats, kinds: np.ndarray, seed: int) -> list[Kind]:
     names, classes, counts = np.unique(kinds, return_inverse=True, return_counts=True)
     parameters = {"objective": "multiclass", "num_class": len(names), "num_leaves": 8, "learning_rate": 0.2}
-    trees = _boost({**parameters, "seed": seed}, lightgbm.Dataset(features, classes), 30 * size)
+    trees = _boost({**parameters, "seed": seed}, lightgbm.Dataset(features, classes), 30)
     return [
         Kind(name, forest_of(trees[number :: len(names)]), share, FIRST_ERROR_SHARE * share)
         for number, (name, share) in enumerate(zip(names.tolist(), (counts / counts.sum()).tolist(), strict=True))
     ]
 
 
-def _fit_wrong_head(examples: Examples, size: float, seed: int) -> Forest:
+def _fit_wrong_head(examples: Examples, seed: int) -> Forest:
     swapped = np.isin(examples.kinds, WRONG_END)
     if not swapped.any():
         return forest_of([])
     dataset = lightgbm.Dataset(examples.features[swapped], examples.wrong_heads[swapped])
     parameters = {"objective": "binary", "num_leaves": 8, "learning_rate": 0.2, "seed": seed}
-    return forest_of(_boost(parameters, dataset, 40 * size))
+    return forest_of(_boost(parameters, dataset, 40))
 
 
 def kind_chances(ratios: Floats, shares: Floats) -> Floats:
@@ -76,8 +77,8 @@ def fit_detector(examples: Examples, seed: int) -> Detector | None:
     features, planted = examples.features, examples.kinds != STORED
     if planted.sum() < LEAST_ERRORS or len(set(examples.kinds[planted])) < 2:
         return None
-    size, stored = min(1.0, planted.sum() / FULL_SIZE_ERRORS) ** 0.3, features[~planted]
-    kinds = _fit_kinds(features[planted], examples.kinds[planted], size, seed)
+    size, stored = min(1.0, planted.sum() / FULL_SIZE_ERRORS), features[~planted]
+    kinds = _fit_kinds(features[planted], examples.kinds[planted], seed)
     by_kind, shares = kind_ratios(kinds, stored), np.array([kind.graph_share for kind in kinds])
     prior, weights = PRIOR_ERRORS * shares / shares.sum(), np.ones(len(planted))
     dataset = lightgbm.Dataset(features, planted, free_raw_data=False)
@@ -85,12 +86,12 @@ def fit_detector(examples: Examples, seed: int) -> Detector | None:
         "objective": "binary",
         "seed": seed,
         "feature_fraction": 0.3,
-        "min_sum_hessian_in_leaf": 5.0 * size**3,
+        "min_sum_hessian_in_leaf": REGULARISATION * size,
         "monotone_constraints": [direction_of(name) for name in FEATURE_NAMES],
     }
     for number, (trees, leaves, rate) in enumerate(ROUNDS):
         dataset.set_weight(weights)
-        error = forest_of(_boost({**parameters, "num_leaves": leaves, "learning_rate": rate}, dataset, trees * size))
+        error = forest_of(_boost({**parameters, "num_leaves": leaves, "learning_rate": rate}, dataset, trees))
         offset = float(np.log(weights[~planted].sum() / planted.sum()))
         ratios = np.exp(evaluate(error, stored) + offset)[:, None] * by_kind
         if number == 0:  # these ratios are to the stored facts, errors and all, and not yet to the true ones
@@ -100,4 +101,4 @@ def fit_detector(examples: Examples, seed: int) -> Detector | None:
             shares = estimate_shares(ratios, shares, prior)
             weights[~planted] = 1 - kind_chances(ratios, shares).sum(axis=1)
     kinds = [kind._replace(graph_share=share) for kind, share in zip(kinds, shares.tolist(), strict=True)]
-    return Detector(error, offset, kinds, _fit_wrong_head(examples, size, seed), examples.statistics)
+    return Detector(error, offset, kinds, _fit_wrong_head(examples, seed), examples.statistics)
