@@ -74,11 +74,6 @@ class JointStage:
         self.program = program if settings.joint.enabled else replace(program, rules=[])
         self.own = checked_rules(spark, graph, settings)
 
-    @property
-    def changes_probabilities(self) -> bool:
-        """Whether any rule has a weight. If none has, the stage only decides what is accepted."""
-        return any(clause.weight > 0 for clause in self.own) or any(rule.weight > 0 for rule in self.program.rules)
-
     def __call__(self, candidates: Table, purpose: Purpose, most: int) -> Table:
         """Rows of `kglib.ranking.answers`, with `probability_before`, `accepted` and, for SCORE, `plausible`.
 

@@ -103,7 +103,6 @@ def test_spark_gives_the_same_as_this_process(stage, gaps, spark):
 def test_accepted_predictions_reach_the_precision(stage, gaps, enabled, precision):
     joint = stage(joint__enabled=enabled, predict__precision=precision)
     found = judged(joint, gaps.append_column("note", gaps["tail"]), Purpose.GAPS)
-    assert not joint.changes_probabilities
     assert (found.probability == found.probability_before).all()
     assert (found.note == found["tail"]).all()
     assert found.probability[found.accepted].mean() >= precision
