@@ -47,6 +47,7 @@ class Misuse(Exception):
 
 
 def forms_of(formula: Node, filters: list[Node]) -> tuple[Form, ...]:
+    """The distance of a logical or arithmetic rule; one for each alternative of its filters."""
     if _kind(formula) == "relation" and formula.children[1].type == "RELATION":
         return _filtered(_arithmetic(formula), filters)
     if filters:
@@ -55,6 +56,7 @@ def forms_of(formula: Node, filters: list[Node]) -> tuple[Form, ...]:
 
 
 def term_of(node: Node) -> Term:
+    """A variable, a sum variable or a constant."""
     if _kind(node) == "summed":
         return Variable(str(node.children[1]), summed=True)
     if _kind(node) == "NAME":
@@ -118,11 +120,11 @@ def _logical(formula: Node) -> Form:
     if not summands:
         raise Misuse(formula, "the rule has no atom.")
     bound = {name for summand in summands if summand.binds for name in summand.atom.variables}
-    for name in (name for literal in negation[0] for name in literal.atom.variables if name not in bound):
+    if unbound := [name for literal in negation[0] for name in literal.atom.variables if name not in bound]:
         raise Misuse(
-            _token(formula, name),
-            f"the variable {name} is unbound; put it in an atom of the body that is not negated, "
-            f"or quote it if it is a constant ('{name}').",
+            _token(formula, unbound[0]),
+            f"the variable {unbound[0]} is unbound; put it in an atom of the body that is not negated, "
+            f"or quote it if it is a constant ('{unbound[0]}').",
         )
     conditions = tuple(literal for literal in negation[0] if isinstance(literal.atom, Comparison))
     return Form(tuple(summands), 1.0 - sum(s.binds for s in summands), logical=True, conditions=conditions)
@@ -190,9 +192,9 @@ def _arithmetic(formula: Node) -> Form:
         raise Misuse(formula, "the rule has no atom.")
     form = Form(tuple(summands), constant, logical=False, equality=relation == "=")
     summed = [name for summand in summands for name in summand.atom.summed]
-    for name in (name for name in summed if summed.count(name) > 1 or name in form.variables):
+    if name := next((name for name in summed if summed.count(name) > 1 or name in form.variables), None):
         raise Misuse(_token(formula, name), f"the sum variable {name} may stand in one place only; rename the others.")
-    for name in sorted(form.counted.difference(summed)):
+    if name := min(form.counted.difference(summed), default=None):
         raise Misuse(_token(formula, name), f"|{name}| needs a sum variable +{name}.")
     return form
 
@@ -207,7 +209,7 @@ def _filtered(form: Form, filters: list[Node]) -> tuple[Form, ...]:
             raise Misuse(variable, f"a filter needs a sum variable +{variable}.")
         alternatives = _alternatives(formula, False)
         used = [name for literal in chain(*alternatives) for name in literal.atom.variables]
-        for name in (name for name in used if name != variable and name not in form.variables):
+        if name := next((name for name in used if name != variable and name not in form.variables), None):
             raise Misuse(_token(formula, name), f"the variable {name} is unbound; use {variable} or one of the rule's.")
         parts.append([[(str(variable), literal) for literal in literals] for literals in alternatives])
     choices = _conjoined(parts, filters[0]) if filters else [[]]
