@@ -80,6 +80,14 @@ def test_what_could_be_read_in_two_ways_stops_with_a_cure_that_works(parse, head
     assert [fact[:3] for fact in parse(table(header, row), **cure)[0]] == FACTS
 
 
+def test_only_the_first_of_many_files_is_doubted_for_an_unusual_first_row(tmp_path):
+    for name in ("part-0", "part-1"):
+        (tmp_path / name).write_text(table("" if name == "part-0" else "Tom,likes,tea", "{h},{r},{t}", PEOPLE))
+    assert len(read_local_triples(tmp_path, InputSettings()).facts) == 2 * len(PEOPLE) + 1
+    with pytest.raises(InputError, match="could be a header"):
+        read_local_triples(tmp_path / "part-1", InputSettings())
+
+
 def test_ids_of_two_neo4j_spaces_are_not_merged(parse):
     with pytest.raises(InputError, match="id '1' in the two id spaces Person and Place"):
         parse(":START_ID(Person),:END_ID(Place),:TYPE\n1,2,born_in\n3,1,born_in\n")
@@ -129,6 +137,7 @@ def test_the_order_of_columns_is_judged_on_all_rows(parse, numbered):
         [("tom", f"r{number}", "ada") for number in range(30)],  # about one pair
         [("Tom", "likes", "tea"), ("Ada", "knows", "Bob"), ("Bob", "knows", "Cy"), ("Cy", "knows", "Ada")],
         [("node1", "link", "node2"), ("node2", "link", "node3")],
+        [("Start", "link", "End"), ("End", "link", "Home")],
     ],
 )
 def test_unusual_graphs_in_the_right_order_are_read(parse, facts):

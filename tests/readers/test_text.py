@@ -147,7 +147,7 @@ def test_quotes_between_tabs_are_undone_where_a_writer_needed_them(parse):
 
 def test_names_are_cleaned_alike_one_by_one_and_in_bulk():
     chance = random.Random(4)
-    for letters in ("ab \t", "ae\u0308\u212b \u00a0\u3000\ufeff\u1100\u1161"):
+    for letters in ("ab \t", "aë \u00a0", "aë\u0308", "ae\u0308\u212b \u00a0\u3000\ufeff\u1100\u1161"):
         names = ["".join(chance.choices(letters, k=chance.randrange(5))) for _ in range(500)]
         cleaned = clean_names(pa.array(["", *names, None])[1:]).to_pylist()
         assert cleaned == [*map(clean_name, names), None]

@@ -19,8 +19,8 @@ NUMBERED_COLUMNS = r"(\D*)0 \1[1] \1[2]|(\D*)1 \2[2] \2[3]"  # as pandas, R and 
 CHARACTER_CLASSES = [re.compile(pattern) for pattern in (r"\d", "[A-Za-z]", "_", "[/:]")]
 
 
-def could_be_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
-    """Whether a first row, which is no known header, looks more like one than like the facts below it."""
+def has_header_words(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
+    """Whether a first row, which is no known header, has the words of one, or only numbers the columns."""
     if any(row[1] == first[1] for row in others):
         return False
     words = [plain_word(cell) for cell in first]
@@ -28,10 +28,12 @@ def could_be_header(first: Sequence[str], others: Sequence[Sequence[str]]) -> bo
         return True
     if is_sparql_header(first):
         return True
-    if re.fullmatch(NUMBERED_COLUMNS, " ".join(first[:3]), re.IGNORECASE):
-        return bool(others) and not any(row[1][-1:].isdigit() for row in others)
+    numbered = re.fullmatch(NUMBERED_COLUMNS, " ".join(first[:3]), re.IGNORECASE)
+    return bool(numbered and others) and not any(row[1][-1:].isdigit() for row in others)
 
-    # A header in other words: no other row has its names, though the other rows share theirs or are spelt otherwise.
+
+def is_unlike_others(first: Sequence[str], others: Sequence[Sequence[str]]) -> bool:
+    """Whether no other row has the first one's words, though the others share their names or are spelt otherwise."""
     counts = Counter(cell for row in [first, *others] for cell in row[:3])
     if not all(counts[cell] == 1 and re.fullmatch(r"[^\W\d][\w ]{0,30}", cell) for cell in first[:3]):
         return False

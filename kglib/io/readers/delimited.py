@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglib.errors import InputError
-from kglib.io.readers.ambiguity import could_be_header
+from kglib.io.readers.ambiguity import has_header_words, is_unlike_others
 from kglib.io.readers.blocks import Block, Sample
 from kglib.io.readers.dialects import TITLE_LINES, Dialect, choose_dialect
 from kglib.io.readers.headers import (
@@ -31,7 +31,7 @@ from kglib.io.readers.tally import Tally
 
 QUOTE = ord('"')
 ESCAPED_FORMULA = r"^'('*\s*[=+\-@])"  # as `io.tables` keeps a name from being taken for a formula
-COULD_BE_ENTITY = r"[a-z]|(entity|node)\d"
+COULD_BE_ENTITY = r"[a-z]|(entity|node)\d|start|from"
 Rows = dict[int, list[str]]  # the cells of the first rows, by line number
 
 
@@ -158,13 +158,15 @@ class DelimitedParser:
         return {role: texts.filter(kept) for role, texts in cells.items()}, lines[kept]
 
 
-def delimited_parser(name: str, sample: Sample, row_type: RowType, settings: InputSettings) -> DelimitedParser:
+def delimited_parser(
+    name: str, sample: Sample, row_type: RowType, settings: InputSettings, first_file: bool
+) -> DelimitedParser:
     """The parser for the file that begins with the sample."""
     least = len(row_type.required)
     dialect = choose_dialect(name, sample, least, settings, lambda cells: is_known_header(cells, row_type))
     rows = dialect.rows(sample)
     full = {number: cells for number, cells in rows.items() if sum(map(bool, cells)) >= least}
-    preamble = _header_line(name, full, row_type, settings)
+    preamble = _header_line(name, full, row_type, settings, first_file)
     header = full.pop(preamble, [])
     if row_type == LABELS and dialect.separator == " " and not header:
         raise InputError(f"{name} has no tabs or commas between its names and labels; separate them with tabs.")
@@ -201,7 +203,7 @@ def _could_be_in_order(header: list[str], row_type: RowType) -> bool:
     return len(header) == len(row_type.required) and not any(re.fullmatch(RELATION, word) for word in ends)
 
 
-def _header_line(name: str, rows: Rows, row_type: RowType, settings: InputSettings) -> int:
+def _header_line(name: str, rows: Rows, row_type: RowType, settings: InputSettings, first_file: bool) -> int:
     """The number of the header's line, or 0. Whatever is above it is a title."""
     if settings.header is False or not rows:
         return 0
@@ -212,7 +214,7 @@ def _header_line(name: str, rows: Rows, row_type: RowType, settings: InputSettin
     if is_known_header(first, row_type):
         # "s p o" and "node1 link node2" are facts if their names come again. In KGTK, `label` is also a relation.
         repeated = set(first) & {cell for cells in others for cell in cells} - {"label"}
-        could_be_fact = row_type != LABELS and len(first) == 3 and re.fullmatch(COULD_BE_ENTITY, first[0])
+        could_be_fact = row_type != LABELS and len(first) == 3 and re.fullmatch(COULD_BE_ENTITY, first[0].lower())
         return 0 if repeated and could_be_fact else number
     for later, cells in list(rows.items())[1:TITLE_LINES]:
         words = set(map(plain_word, cells))
@@ -221,7 +223,8 @@ def _header_line(name: str, rows: Rows, row_type: RowType, settings: InputSettin
                 f"{name} line {later} is a header, but line {number} above it could be a row or a title; "
                 "move the header to the top, or remove the title."
             )
-    if row_type == TRIPLES and could_be_header(first, others):
+    # Among hundreds of part files, one would begin with an unusual fact by chance.
+    if row_type == TRIPLES and (has_header_words(first, others) or (first_file and is_unlike_others(first, others))):
         cure = "set input.header to true or false"
         if not is_positional(settings.columns) and not _could_be_in_order(first, row_type):
             cure = "set input.columns to head=NAME,relation=NAME,tail=NAME or, for a fact, input.header to false"

@@ -29,12 +29,6 @@ COMPRESSION_RATIO = 8
 DAMAGED = "is cut off or damaged; copy or download it again"
 
 
-def hadoop_path(spark: SparkSession, uri: str) -> tuple[Any, Any]:
-    """The JVM's FileSystem and Path for an address."""
-    path = spark.sparkContext._jvm.org.apache.hadoop.fs.Path(uri)  # type: ignore[union-attr]
-    return path.getFileSystem(spark._jsparkSession.sessionState().newHadoopConf()), path
-
-
 @dataclass(frozen=True)
 class InputFile:
     """A file to read, with its size as stored."""
@@ -100,7 +94,7 @@ def find_roots(spark: SparkSession | None, path: PathLike | Location) -> list[Lo
     raise InputError(f"There is no file or folder at {str(path)!r}; check the path.{hint}")
 
 
-def list_files(spark: SparkSession | None, root: Location) -> list[InputFile]:
+def _list_files(root: Location) -> list[InputFile]:
     """The files at or below a location, by name, without those that Spark would skip."""
     if not root.is_folder():
         if isinstance(root, LocalLocation) and not root.path.is_file():
@@ -111,13 +105,13 @@ def list_files(spark: SparkSession | None, root: Location) -> list[InputFile]:
     # One listing gives all the sizes, since each request is slow on an object store.
     sizes, files = root.sizes(), []
     for child in root.data_files():
-        files += [InputFile(child, sizes[child.name])] if child.name in sizes else list_files(spark, child)
+        files += [InputFile(child, sizes[child.name])] if child.name in sizes else _list_files(child)
     return files
 
 
 def find_files(spark: SparkSession | None, path: PathLike | Location) -> list[InputFile]:
     """The files of a path, folder or glob."""
-    return [file for root in find_roots(spark, path) for file in list_files(spark, root)]
+    return [file for root in find_roots(spark, path) for file in _list_files(root)]
 
 
 def are_parquet(files: list[InputFile]) -> bool:

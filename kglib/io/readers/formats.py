@@ -33,7 +33,7 @@ def choose_parsers(files: list[InputFile], row_type: RowType, settings: InputSet
 
     def choose(file: InputFile) -> LineParser | None:
         scope = "" if shared is None else f"@{relpath(str(file), shared or '.')}"
-        return _choose_parser(file, row_type, settings, scope)
+        return _choose_parser(file, row_type, settings, scope, file is files[0])
 
     with ThreadPoolExecutor(THREADS_FOR_SAMPLES) as pool:
         splits = [Split(file, parser) for file, parser in zip(files, pool.map(choose, files), strict=True) if parser]
@@ -75,13 +75,15 @@ def choose_format(file: InputFile, sample: Sample, settings: InputSettings) -> s
     return named or ("jsonl" if mostly(r'\s*\{\s*".*') else "tsv")
 
 
-def _choose_parser(file: InputFile, row_type: RowType, settings: InputSettings, scope: str) -> LineParser | None:
+def _choose_parser(
+    file: InputFile, row_type: RowType, settings: InputSettings, scope: str, first_file: bool
+) -> LineParser | None:
     sample = read_sample(file, settings.max_line_bytes)
     if not sample:
         return None
     format = choose_format(file, sample, settings)
     if format in ("tsv", "csv"):
-        return delimited_parser(str(file), sample, row_type, settings)
+        return delimited_parser(str(file), sample, row_type, settings, first_file)
     if format == "jsonl":
         return JsonLinesParser(row_type, settings.columns)
     if row_type == QUERIES:

@@ -100,7 +100,7 @@ class FreebaseParser:
         tally.declared.update(("mediator", name) for name in subjects(having(LineKind.MEDIATOR)).to_pylist())
         masters, reverses = subjects(having(LineKind.REVERSE)), values(having(LineKind.REVERSE))
         tally.declared.update(
-            ("reverse", master.as_py(), reverse.as_py()) for master, reverse in zip(masters, reverses, strict=True)
+            ("reverse", *pair) for pair in zip(masters.to_pylist(), reverses.to_pylist(), strict=True)
         )
 
         counts = np.bincount(lines.kind, minlength=len(LineKind)).tolist()

@@ -179,22 +179,21 @@ def _end_words(role: str) -> list[str]:
     return [name + suffix for name in names if name not in MAYBE_ENDS[role] for suffix in END_SUFFIXES]
 
 
+def _could_be_relation(word: str, values: Sequence[str]) -> bool:
+    filled = {value.strip().lower() for value in values} - {""}
+    return bool(filled - EDGE_DIRECTIONS) and not (word == "label" and _are_truth_marks(values))
+
+
+def _are_truth_marks(values: Sequence[str]) -> bool:
+    """Whether most values are. Fractions count, so that a column of 0, 0.5 and 1 is refused rather than ignored."""
+    filled = [value.strip() for value in values if value.strip()]
+    others = [value for value in filled if not re.fullmatch(r"0?\.\d*[1-9]\d*", value)]
+    return 2 * (len(others) - is_mark(others).sum()) < len(filled)
+
+
 def _triple_candidates(words: list[str], given: dict[str, int], first_values: FirstValues) -> dict[str, list[int]]:
     """For each role that is not given, the columns that have an equal claim to it."""
     found: dict[str, list[int]] = {}
-
-    def values(index: int) -> list[str]:
-        return [value.strip().lower() for value in first_values(index) if value.strip()]
-
-    def is_truth(index: int) -> bool:
-        """Fractions count too, so that a column of 0, 0.5 and 1 is refused rather than ignored."""
-        others = [value for value in values(index) if not re.fullmatch(r"0?\.\d*[1-9]\d*", value)]
-        return 2 * (len(others) - is_mark(others).sum()) < len(values(index))
-
-    def could_be_relation(index: int) -> bool:
-        if not values(index):  # in a table without rows, any column could
-            return not any(map(values, found.get("head", [])))
-        return not set(values(index)) <= EDGE_DIRECTIONS and not (words[index] == "label" and is_truth(index))
 
     def free(pattern: str) -> list[int]:
         return [index for index in _matching(words, pattern) if not any(index in taken for taken in found.values())]
@@ -204,19 +203,21 @@ def _triple_candidates(words: list[str], given: dict[str, int], first_values: Fi
         own_names: list[str] = []
     else:
         pairs = _end_pairs(words)
-        found["head"] = [index for head, _, _ in pairs for index in _matching(words, head)]
-        found["tail"] = [index for _, tail, _ in pairs for index in _matching(words, tail)]
-        found = {role: list(dict.fromkeys(indices)) for role, indices in found.items()}
+        found["head"] = sorted({index for head, _, _ in pairs for index in _matching(words, head)})
+        found["tail"] = sorted({index for _, tail, _ in pairs for index in _matching(words, tail)})
         own_names = pairs[0][2] if pairs else []
     if "relation" not in given:
         ranked = [free(pattern) for pattern in (*own_names, "relation", "predicate", RELATION, MAYBE_RELATION)]
-        # An empty `relation` column of our own header is a fault of the rows, and needs no look at the values.
-        if own_names[:1] != ["relation"] or not ranked[0]:
-            ranked = [list(filter(could_be_relation, indices)) for indices in ranked]
+        # Our own header needs no look at the values, which costs a Spark job, and a table without rows has none.
+        is_ours = own_names[:1] == ["relation"] and ranked[0]
+        if not is_ours and any(map(first_values, range(len(words)))):
+            ranked = [
+                [index for index in rank if _could_be_relation(words[index], first_values(index))] for rank in ranked
+            ]
         found["relation"] = next(filter(None, ranked), [])
     for role, pattern in OPTIONAL.items():
         found[role] = free(role) or free(pattern)
-    found["truth"] = free("truth") or [index for index in free(MAYBE_TRUTH) if is_truth(index)]
+    found["truth"] = free("truth") or [index for index in free(MAYBE_TRUTH) if _are_truth_marks(first_values(index))]
     return found
 
 

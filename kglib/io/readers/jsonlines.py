@@ -14,7 +14,7 @@ import pyarrow.json
 from kglib.errors import InputError
 from kglib.io.readers.blocks import Block
 from kglib.io.readers.rows import QUERIES, RowType
-from kglib.io.readers.tables import table_cells
+from kglib.io.readers.tables import arrow_columns, text_cells
 from kglib.io.readers.tally import Tally
 
 NOT_AN_OBJECT = "it is not one whole JSON object; write each row as {...} on its own line"
@@ -47,12 +47,14 @@ class JsonLinesParser:
         tables = [self.row_type.schema.append(pa.field("line", pa.int64())).empty_table()]
         for group, table in _decode_lines(block, lines, tally) if uniform is None else [(lines, uniform)]:
             try:
-                columns, cells = table_cells(table, self.row_type, self.wanted_columns, "it")
+                columns = arrow_columns(table, self.row_type, self.wanted_columns, "it")
             except InputError as error:
                 for index in group.tolist():
                     tally.reject(index + 1, str(error).removesuffix("."), block.line(index))
             else:
-                tables.append(tally.keep_rows(cells, group, self.row_type, columns, block.line))
+                tables.append(
+                    tally.keep_rows(text_cells(table, columns, "it"), group, self.row_type, columns, block.line)
+                )
         rows = pa.concat_tables(tables)
         return rows.sort_by("line") if uniform is None else rows
 
@@ -74,7 +76,7 @@ class JsonLinesParser:
                 pyarrow.json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="error"),
             )
             table.validate(full=True)
-            columns, _ = table_cells(table[:1], self.row_type, self.wanted_columns, "it")
+            columns = arrow_columns(table, self.row_type, self.wanted_columns, "it")
         except (ValueError, KeyError, RecursionError, InputError):
             return None
         floats = {role for role, index in columns.positions.items() if table[index].type == pa.float64()}

@@ -27,11 +27,12 @@ from kglib.io.readers.rows import LABELS, QUERIES, TRIPLES, UNKNOWN, null_if
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.splits import THREADS_FOR_ONE_FILE, SplitReport, read_split
 from kglib.io.readers.summary import ReadSummary, Reject
-from kglib.io.readers.tables import from_pandas, read_parquet, table_cells
+from kglib.io.readers.tables import arrow_columns, from_pandas, read_parquet, text_cells
 from kglib.io.readers.tally import Tally
 
 Rows = TypeVar("Rows")  # a pyarrow Table, or a Spark DataFrame
 TABLE = "table:"
+ROWS_AT_ONCE = 2**20  # an Arrow array holds at most 2 GiB of text
 IN_MEMORY = "the DataFrame"
 
 
@@ -172,12 +173,18 @@ def _read_memory(source: Any, summary: ReadSummary) -> pa.Table:
 
 def _read_table(table: pa.Table, place: str, row_names: Sequence[Any], summary: ReadSummary) -> pa.Table:
     row_type, tally = summary.row_type, Tally(lines=len(table))
-    columns, cells = table_cells(table, row_type, summary.settings.columns, summary.source)
+    columns = arrow_columns(table, row_type, summary.settings.columns, summary.source)
 
     def text(index: int) -> bytes:
-        return ", ".join(column[index].as_py() or "" for column in cells.values()).encode()
+        cells = text_cells(table.slice(index, 1), columns, summary.source)
+        return ", ".join(cell[0].as_py() or "" for cell in cells.values()).encode()
 
-    rows = tally.keep_rows(cells, np.arange(len(table)), row_type, columns, text)
+    parts = []
+    for start in range(0, max(len(table), 1), ROWS_AT_ONCE):
+        part = table.slice(start, ROWS_AT_ONCE)
+        cells = text_cells(part, columns, summary.source)
+        parts.append(tally.keep_rows(cells, start + np.arange(len(part)), row_type, columns, text))
+    rows = pa.concat_tables(parts)
     for problem in sorted(tally.problems)[: summary.limits.problems + 1]:
         summary.rejects.append(Reject(f"{place} {row_names[problem.line - 1]}", None, problem.cause, problem.text))
     summary.malformed += len(tally.problems)

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 BLANKS = " \t\r\n"
 WIDE_OR_INVISIBLE_BLANKS = "\u3000\u200b\ufeff"
+FIRST_COMBINING_BYTE = 0xCC  # in UTF-8; the Latin letters, which come before, are composed already
 NO_BREAK_SPACES = re.compile("[\u00a0\u2007\u202f]")
 
 
@@ -22,7 +23,8 @@ def clean_names(names: pa.Array) -> pa.Array:
     content = text_bytes(names)
     if content.min(initial=127) <= ord(" "):
         names = pc.ascii_trim(names, BLANKS)
-    if content.max(initial=0) <= 127:
+    highest = content.max(initial=0)
+    if highest <= 127 or (highest < FIRST_COMBINING_BYTE and b"\xc2\xa0" not in content.tobytes()):
         return names
     # In Python, since `pc.utf8_normalize` does not compose in all the pyarrow releases that we support.
     not_ascii = pc.invert(pc.string_is_ascii(names)).fill_null(False)

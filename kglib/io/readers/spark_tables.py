@@ -110,9 +110,10 @@ def _cells_by_role(frame: DataFrame, summary: ReadSummary) -> tuple[Columns, Dat
             return F.when(whole, value.cast("long").cast("string")).otherwise(value.cast("string"))
         return value.cast("string")
 
-    @cache
+    first_rows = cache(lambda: numbered.select(*map(text, range(len(fields)))).take(SAMPLE_LINES))
+
     def first_values(index: int) -> list[str]:
-        return [value for (value,) in numbered.select(text(index)).take(SAMPLE_LINES) if value is not None]
+        return [row[index] for row in first_rows() if row[index] is not None]
 
     names = [field.name for field in fields]
     nested = [isinstance(field.dataType, T.ArrayType | T.MapType | T.StructType) for field in fields]

@@ -49,23 +49,22 @@ def table_columns(
     return columns
 
 
-def table_cells(
-    table: pa.Table, row_type: RowType, wanted: Sequence[str], place: str
-) -> tuple[Columns, dict[str, pa.Array]]:
-    """A table's columns, and their cells as text by role."""
+def arrow_columns(table: pa.Table, row_type: RowType, wanted: Sequence[str], place: str) -> Columns:
+    """`table_columns` for an Arrow table."""
 
     def first_values(index: int) -> list[str]:
-        return table[index][:SAMPLE_LINES].cast(pa.string()).drop_null().to_pylist()
+        return [str(value) for value in table[index][:SAMPLE_LINES].drop_null().to_pylist()]
 
     nested = [pa.types.is_nested(field.type) for field in table.schema]
+    return table_columns(table.column_names, nested, row_type, wanted, first_values, place)
+
+
+def text_cells(table: pa.Table, columns: Columns, place: str) -> dict[str, pa.Array]:
+    """The cells of an Arrow table as text, by role."""
     try:
-        columns = table_columns(table.column_names, nested, row_type, wanted, first_values, place)
-        cells = {role: table[index].cast(pa.string()).combine_chunks() for role, index in columns.positions.items()}
+        return {role: table[index].cast(pa.string()).combine_chunks() for role, index in columns.positions.items()}
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-        raise InputError(
-            f"{place} has a column that cannot be read as text ({error}); convert it to strings."
-        ) from None
-    return columns, cells
+        raise InputError(f"{place} has a column that is not text ({error}); convert it to strings.") from None
 
 
 def from_pandas(frame: Any) -> pa.Table:
