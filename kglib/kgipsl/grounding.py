@@ -138,7 +138,8 @@ def allowances(store: FactStore, clauses: Sequence[Clause], max_rows: int) -> li
 def ground(store: FactStore, clauses: Sequence[Clause], max_rows: int) -> Grounding:
     """The ground rules that some values of the targets would break."""
     count, sizes, broken = store.targets.size, np.zeros(len(clauses), np.int64), 0
-    matrices, constants, parts = [sparse.csr_array((0, count))], [np.zeros(0)], []
+    matrices, parts = [sparse.csr_array((0, count))], []
+    constants: list[Floats] = [np.zeros(0)]
     for number, (clause, allowance) in enumerate(zip(clauses, allowances(store, clauses, max_rows), strict=True)):
         grounder = ClauseGrounder(store, clause, allowance)
         if clause.kind is Kind.IMPLICATION:

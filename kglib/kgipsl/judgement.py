@@ -72,7 +72,8 @@ class Judgement:
         derived, listed = self.store.targets.take(slice(self.store.candidates, None)), Facts.in_rows(block.rows)
         if self.plan.purpose in (Purpose.GAPS, Purpose.AUDIT):
             return np.full(derived.size, self.plan.purpose is Purpose.GAPS)
-        return np.isin([derived.heads, derived.tails], [listed.heads, listed.tails]).any(axis=0)
+        ends = np.append(listed.heads, listed.tails)
+        return np.isin(derived.heads, ends) | np.isin(derived.tails, ends)
 
     def accept(self, eligible: Ints) -> Accepted:
         """Choose among these targets. A hard rule may add others."""

@@ -66,7 +66,8 @@ def instantiate(
 
     A sum runs over the listed atoms that pass its filters, unless `domains` has other goals for its atom.
     """
-    size, members, counts = bindings.size, [], {}
+    size, members = bindings.size, []
+    counts: dict[str, Ints] = {}
     for atom in (summand.atom for summand in form.summands):
         own = bindings._replace(origins=np.arange(size))
         if atom.summed:
@@ -75,11 +76,11 @@ def instantiate(
             own = _filtered(form, atom, own, indexes, join)
             counts |= dict.fromkeys(atom.summed, np.bincount(own.origins, minlength=size))
         members.append(own)
-    constants, terms = np.full(size, _evaluate(form.constant, counts), float), []
+    constants, terms = np.full(size, _evaluate(form.constant, counts), np.float64), []
     for summand, own in zip(form.summands, members, strict=True):
         arguments = [own.columns[term] for term in summand.atom.terms]
         targets, values = indexes[summand.atom.predicate].look_up(arguments)
-        coefficients = np.full(size, _evaluate(summand.coefficient, counts), float)[own.origins]
+        coefficients = np.full(size, _evaluate(summand.coefficient, counts), np.float64)[own.origins]
         constants += np.bincount(own.origins, coefficients * values, size)
         terms.append(Terms(own.origins, arguments, targets, values, coefficients))
     if all(summand.atom.summed for summand in form.summands):
