@@ -80,8 +80,8 @@ def check_room(hosts: Sequence[Host], needs: Estimate | None, overhead_limit: in
         raise SetupError(f"{fullest.name} has {disk} of free disk but needs {format_bytes(needed_disk)}; {cure}.")
     if needs and overhead_limit is not None and overhead_limit < needs.executor_overhead:
         raise SetupError(
-            f"An executor may use {format_bytes(overhead_limit)} beside its heap but needs "
-            f"{format_bytes(needs.executor_overhead)}; add the options {memory_options(needs)}."
+            f"An executor may use {format_bytes(overhead_limit)} beside its heap but needs more; "
+            f"add the options {memory_options(needs)}."
         )
     if needs and smallest.memory < needs.host_memory:
         raise SetupError(
