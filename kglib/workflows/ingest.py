@@ -58,7 +58,9 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
             labels = read_labels(spark, inputs.labels, settings.input, scratch)
     with stage(spark, "number entities"):
         relations = _write_relations(facts, labels, folder / "relations")
-        entity_count = _write_entities(facts, labels, folder / "entities")
+        entity_count, labelled = _write_entities(facts, labels, folder / "entities")
+    if inputs.labels is not None and not labelled and relations["label"].null_count == len(relations):
+        log.warning("No name in the labels is one of the graph's; their columns are name, then label.")
     with stage(spark, "store facts"):
         partitions = max(
             triples.summary["facts"] // PARTITION_FACTS,
@@ -101,14 +103,15 @@ def _write_relations(facts: DataFrame, labels: DataFrame | None, folder: Locatio
     return table
 
 
-def _write_entities(facts: DataFrame, labels: DataFrame | None, folder: Location) -> int:
-    """Returns their count. An entity's id is its place in the files, which are in the order of the names' hashes."""
+def _write_entities(facts: DataFrame, labels: DataFrame | None, folder: Location) -> tuple[int, int]:
+    """Returns how many there are, and how many have a label. An id is a place in the files, which go by key."""
     names = facts.select(F.explode(F.array("head", "tail")).alias("name")).distinct()
     _describe(names, labels).orderBy("key", "name").write.parquet(folder.uri)
-    count = facts.sparkSession.read.schema("key long").parquet(folder.pattern).count()
+    written = facts.sparkSession.read.schema("label string").parquet(folder.pattern)
+    [(count, labelled)] = written.agg(F.count("*"), F.count("label")).collect()
     if count > MOST_ENTITIES:
         raise LimitError(f"The triples have {count:,} entities; the limit is {MOST_ENTITIES:,}.")
-    return count
+    return count, labelled
 
 
 def _number(facts: DataFrame, names: GraphView) -> DataFrame:
