@@ -32,7 +32,7 @@ class Forest(NamedTuple):
     def from_json(cls, stored: dict[str, Any], names: Sequence[str]) -> "Forest":
         """For input whose columns have these names."""
         feature = columns_of(stored["features"], names).astype(np.uint32)[np.array(stored["feature"], np.int64)]
-        parts = [feature, *(np.array(stored.get(key, np.zeros(len(feature))), np.float32) for key in cls._fields[1:])]
+        parts = [feature, *(np.array(stored[key], np.float32) for key in cls._fields[1:])]
         return cls._make(part.reshape(-1, LEAVES) for part in parts)
 
 

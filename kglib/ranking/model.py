@@ -86,7 +86,7 @@ class SharedModel:
             ranker=Forest.from_json(stored["ranker"], layout.names),
             rate=Forest.from_json(stored["rate"], layout.names),
             rate_prior=stored["rate_prior"],
-            log_held_share=stored.get("log_held_share", -3.0),
+            log_held_share=stored["log_held_share"],
             corrections=Forest.from_json(stored["corrections"], list(STRENGTH_FEATURES)),
             calibration=Calibration(**stored["calibration"]),
         )

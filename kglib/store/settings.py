@@ -6,6 +6,8 @@ from kglib.config import Section
 
 
 class NightlySettings(Section):
+    """When a night retrains, when it is held back, and what the store keeps."""
+
     retrain_days: float = Field(default=7, ge=0)
     """A model this many days old is retrained. 0 retrains for every new dump."""
     retrain_change: float = Field(default=0.1, ge=0)

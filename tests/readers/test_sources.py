@@ -11,7 +11,7 @@ import pytest
 
 from kglib.errors import InputError, LimitError
 from kglib.io.locations import locate
-from kglib.io.readers.local import is_small_local, read_local_labels, read_local_queries, read_local_triples
+from kglib.io.readers.local import is_small_local, read_local_queries, read_local_triples
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.sources import fingerprint, read_labels, read_queries, read_triples
 
@@ -208,8 +208,6 @@ def test_reading_without_spark(tmp_path):
         {"head": "7", "relation": "r", "tail": None, "place": "the DataFrame's row x"},
         {"head": None, "relation": "r", "tail": "b", "place": "the DataFrame's row y"},
     ]
-    labels = pa.table({"name": ["Q1", "Q1", "Q2"], "label": ["Rome", "Ro\n ma", None]})
-    assert read_local_labels(labels, DEFAULTS).to_pylist() == [{"name": "Q1", "label": "Ro ma"}]
 
 
 def test_a_table_s_bad_rows_are_placed(spark, scratch, tmp_path):

@@ -23,7 +23,7 @@ from kglib.io.readers.blocks import read_sample
 from kglib.io.readers.files import COMPRESSION_RATIO, InputFile, are_parquet, find_files
 from kglib.io.readers.formats import choose_format, choose_parsers
 from kglib.io.readers.rdf import Kind
-from kglib.io.readers.rows import LABELS, QUERIES, TRIPLES, UNKNOWN, null_if
+from kglib.io.readers.rows import QUERIES, TRIPLES, UNKNOWN, null_if
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.splits import THREADS_FOR_ONE_FILE, SplitReport, read_split
 from kglib.io.readers.summary import ReadSummary, Reject
@@ -94,11 +94,6 @@ def read_local_queries(source: Any, settings: InputSettings) -> pa.Table:
     """Like `sources.read_queries`."""
     rows = _read(source, ReadSummary(_name(source), QUERIES, settings.without_layout()))
     return pa.table({name: null_if(rows[name], UNKNOWN) for name in rows.column_names})
-
-
-def read_local_labels(source: Any, settings: InputSettings) -> pa.Table:
-    """Like `sources.read_labels`."""
-    return _one_label_a_name(_read(source, ReadSummary(_name(source), LABELS, settings.without_layout())))
 
 
 def is_in_memory(source: Any) -> bool:
