@@ -58,14 +58,14 @@ def test_figure_1_is_inferred_and_explained(cli, tmp_path):
     }
     code, printed = cli("run", *(part for name, file in files.items() for part in (f"--{name}", tmp_path / file)))
     assert code == 0, printed
-    assert "%  Tom Sawyer —classmate→ Mike" in printed
+    assert "Tom Sawyer —major→ computer science" in printed
     assert "The thresholds use 1 negatives" in printed
     found = pd.read_parquet(tmp_path / "run" / "predictions").query("accepted")
     evidence = dict(zip(triples_of(found), found.evidence, strict=True))
     assert "John —mentor→ Tom Sawyer (stored) and John —mentor→ Mike (stored)" in evidence["Tom", "classmate", "Mike"]
     assert "your rule `classmate(X, Y) & Fact(Y," in evidence["Tom", "graduated from", "University C"]
     assert "Tom Sawyer —classmate→ Mike (9" in evidence["Tom", "major", "computer science"]
-    assert "City B —capital of→ Country A (stored)" in evidence["Mike", "/people/person/nationality", "Country A"]
+    assert "Mike —lives in→ City B (stored)" in evidence["Mike", "/people/person/nationality", "Country A"]
     assert (found.probability > found.probability_before).sum() >= 5
     assert len(psl.parse_rules((tmp_path / "run" / "program.psl").read_text())) == 1 + 5
 
