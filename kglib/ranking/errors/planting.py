@@ -89,7 +89,8 @@ class Planter:
             edges = self._positions(change.replaced) if change.replaced else [-1, -1]
             with_mirror = mirrored[-1] and change.replaced in (true, true.reversed())
             edges += self._positions(true._replace(edge_type=survey.mirror)) if with_mirror else [-1, -1]
-            replaced.append(sorted(edges))
+            distinct = sorted(set(edges) - {-1})  # a loop is its own mirror
+            replaced.append([-1] * (len(edges) - len(distinct)) + distinct)
             if len(pairs) == count:
                 break
         ends = np.array(list(pairs), np.int64).reshape(-1, 2).T.copy()
