@@ -19,8 +19,10 @@ def weighted(tmp_path_factory):
     """The weights, and each edge as (entity, relation, neighbour, mentions, w), worked out from the triples."""
     index, random = index_of(TRIPLES, tmp_path_factory.mktemp("weighted")), np.random.default_rng(0)
     mentions, confidences = random.integers(1, 6, len(TRIPLES)).astype(float), random.uniform(0.2, 1, len(TRIPLES))
-    table = pq.read_table(index.files.facts[0]).append_column("mentions", pa.array(mentions))
-    pq.write_table(table.append_column("confidence", pa.array(confidences)), index.files.facts[0])
+    table = pq.read_table(index.files.facts[0])
+    for name, values in (("mentions", mentions), ("confidence", confidences)):
+        table = table.set_column(table.schema.get_field_index(name), name, pa.array(values))
+    pq.write_table(table, index.files.facts[0])
     sizes, find, edges = Counter(relation for _, relation, _ in TRIPLES), index.entities.find, []
     for (head, relation, tail), count, confidence in zip(TRIPLES, mentions, confidences, strict=True):
         weight = count * confidence * np.log(1 + len(TRIPLES) / sizes[relation])
@@ -86,5 +88,5 @@ def test_a_seed_in_the_core_keeps_a_neighbour_under_each_edge_type(weighted):
 def test_a_chain_that_does_not_branch_is_followed_for_two_steps(tmp_path):
     chain = [("a", "in", "b"), ("b", "in", "c"), ("c", "in", "d"), ("b", "has", "e"), ("b", "has", "f")]
     weights = Weights(index_of(chain, tmp_path))
-    edges = sample_around(weights, np.array([0]), SamplingSettings(walks=0), 0)
+    edges = sample_around(weights, np.array([weights.index.entities.find("a")]), SamplingSettings(walks=0), 0)
     assert {weights.index.entities.names[entity] for entity in weights.graph.neighbour[edges]} == {"a", "b", "c"}
