@@ -26,7 +26,7 @@ def parse(tmp_path):
             table = read_rows(find_files(None, path), summary)
         except EmptyInputError:
             return [], summary
-        used = [role for role in row_type.roles if role in summary.columns] or table.column_names
+        used = [role for role in row_type.roles if role in summary.columns] or table.column_names[:4]
         counts = summary.as_dict()
         assert counts["lines"] == sum([*counts["kept"].values(), *counts["dropped"].values(), counts["malformed"]])
         return sorted((tuple(row.values()) for row in table.select(used).to_pylist()), key=repr), summary

@@ -10,9 +10,9 @@ from kglib.errors import InputError
 from kglib.io.locations import locate
 from kglib.io.readers.folding import masters_of
 from kglib.io.readers.local import is_small_local
-from kglib.io.readers.rdf import Kind
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.sources import read_triples
+from kglib.io.readers.statements import Kind
 
 WORLD = [(f'p{number} "Zoë"', f"r{number % 12}", f'p{number * 7 % 300} "Zoë"') for number in range(400)]
 TESTS = """
@@ -55,8 +55,9 @@ def test_n_triples_give_facts_and_labels(parse):
         (Kind.FACT, "_:b", "http://a.org/p", "http://a.org/x.y"),
         (Kind.FACT, "http://a.org/x.y", "http://a.org/p", "http://a.org/Zoë"),
         (Kind.LABEL, "http://a.org/x.y", None, 'An "X"'),
+        (Kind.VALUE, "http://a.org/x.y", "http://a.org/age", "7"),
     ]
-    assert summary.as_dict()["dropped"] == {"blank": 1, "comment": 1, "label in another language": 1, "literal": 1}
+    assert summary.as_dict()["dropped"] == {"blank": 1, "comment": 1, "label in another language": 1}
 
 
 DOCUMENTS = {
@@ -83,8 +84,9 @@ def test_other_spellings_of_rdf(parse, name):
         (Kind.FACT, "http://e/a", "http://e/r", "_:anonymous1"),
         (Kind.FACT, "http://e/a", "http://e/r", "http://e/b"),
         (Kind.LABEL, "http://e/a", None, "An A"),
+        (Kind.VALUE, "http://e/a", "http://e/age", "7"),
     ]
-    assert summary.as_dict()["dropped"] == {"literal": 1}
+    assert summary.as_dict()["dropped"] == {}
 
 
 def test_a_document_that_is_wrong_or_cut_is_refused(parse):
@@ -121,7 +123,11 @@ def test_a_dump_line_that_was_cut_or_joined_is_never_a_fact(parse, tmp_path):
     damaged = [*cut, *(start + lines[0] for start in cut)]
     options = {"format": "freebase", "quarantine": locate(tmp_path / "bad"), "max_malformed_share": 1}
     rows, summary = parse(whole + "\n".join(damaged) + "\n\n", **options)
-    assert rows == [(Kind.FACT, "/m/a", "/film/film/genre", "/g/b"), (Kind.LABEL, "/m/a", None, "Zoe")]
+    assert rows == [
+        (Kind.FACT, "/m/a", "/film/film/genre", "/g/b"),
+        (Kind.LABEL, "/m/a", None, "Zoe"),
+        (Kind.VALUE, "/m/a", "/film/film/year", "1"),
+    ]
     assert summary.malformed == len(damaged)
 
 
@@ -212,12 +218,12 @@ def test_n_triples_cut_in_bulk_equal_those_read_by_the_rdf_parser(parse, tmp_pat
         return f"<http://a.org{chance.choice('///#:')}{''.join(chance.choices(parts, k=3))}>"
 
     def value():
-        words = "".join(chance.choices(["a", "é", "\\n", '\\"', "\\x", '"', "\0"], k=2))
+        words = "".join(chance.choices(["a", "é", "\\n", "\\r", "\\\\", "n", '\\"', "\\x", '"', "\0"], k=2))
         return chance.choice([iri(), f'"{words}"{chance.choice(["", "@en", "@fr", "@", f"^^{iri()}"])}'])
 
     label = "<http://www.w3.org/2000/01/rdf-schema#label>"
-    lines = [f"{iri()} {chance.choice([iri(), iri(), label])} {value()} .\n" for _ in range(5000)]
+    lines = [f"{iri()} {chance.choice([iri(), iri(), label])} {value()} .\n" for _ in range(8000)]
     options = {"name": "a.nt", "quarantine": locate(tmp_path / "bad"), "max_malformed_share": 1}
     (rows, summary), (slow_rows, slow_summary) = (parse(indent.join(["", *lines]), **options) for indent in ("", " "))
     assert (rows, summary.as_dict()) == (slow_rows, slow_summary.as_dict())
-    assert min(summary.tally.kept["facts"], summary.tally.dropped["literal"], summary.malformed) > 100
+    assert min(summary.tally.kept["facts"], summary.tally.kept["attributes"], summary.malformed) > 100

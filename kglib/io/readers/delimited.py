@@ -24,7 +24,7 @@ from kglib.io.readers.headers import (
     naming_cure,
     plain_word,
 )
-from kglib.io.readers.rows import LABELS, TRIPLES, Malformed, RowType, is_mark
+from kglib.io.readers.rows import ATTRIBUTES, DECISIONS, LABELS, TRIPLES, Malformed, RowType, is_mark
 from kglib.io.readers.settings import SEPARATOR_NAMES, InputSettings
 from kglib.io.readers.tables import columns_in_order
 from kglib.io.readers.tally import Tally
@@ -136,7 +136,8 @@ class DelimitedParser:
     def _of_full_width(self, cells: list[str]) -> list[str]:
         """Spreadsheets leave out empty cells at the end of a row, or add some."""
         required = self.row_type.required
-        if len(cells) > max(self.columns.positions[role] for role in required) and not any(cells[self.width :]):
+        filled = required[:-1] if self.row_type in (ATTRIBUTES, DECISIONS) else required
+        if len(cells) > max(self.columns.positions[role] for role in filled) and not any(cells[self.width :]):
             return cells + [""] * (self.width - len(cells))
         name = {character: name for name, character in SEPARATOR_NAMES.items()}.get(self.separator, "separator")
         cure = f"give its {', '.join(required)} or remove it (a title needs a header row below it)"
@@ -168,8 +169,10 @@ def delimited_parser(
     full = {number: cells for number, cells in rows.items() if sum(map(bool, cells)) >= least}
     preamble = _header_line(name, full, row_type, settings, first_file)
     header = full.pop(preamble, [])
-    if row_type == LABELS and dialect.separator == " " and not header:
-        raise InputError(f"{name} has no tabs or commas between its names and labels; separate them with tabs.")
+    if row_type in (LABELS, ATTRIBUTES) and dialect.separator == " " and not header:
+        raise InputError(
+            f"{name} has no tabs or commas between its names and {row_type.noun}; separate them with tabs."
+        )
     if is_sparql_header(header):
         dialect = Dialect(dialect.separator, quoted=dialect.separator != "\t")
 
@@ -243,6 +246,8 @@ def _columns_without_header(name: str, rows: Rows, row_type: RowType) -> tuple[C
         return columns_in_order(row_type, least), least
     [(width, _)] = Counter(map(len, wide.values())).most_common(1)
     fourth = [cells[least] for cells in wide.values()]
+    if row_type == ATTRIBUTES and width == 3:
+        return columns_in_order(row_type, width), width
     if row_type == TRIPLES:
         if width == 4 and set(fourth) == {"."}:
             return columns_in_order(row_type, least), width

@@ -9,12 +9,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kglib.io.readers.statements import OWL, RDF_TYPE, RDFS
 from kglib.jit import inline_kernel, inner_kernel
 
 NAMESPACE = "<http://rdf.freebase.com/ns/"
 TAB, SPACE, QUOTE, DOT, SLASH, OPEN, CLOSE, AT, BACKSLASH, CARET, HYPHEN = b'\t "./<>@\\^-'
 ENTITY_LETTERS = tuple(b"mg")
 LOWER_CASE = 0x20
+AXIOM_PREDICATES = [
+    *(f"{NAMESPACE}type.property.{name}>" for name in ("unique", "expected_type", "schema")),
+    *(f"<{RDFS}{name}>" for name in ("domain", "range", "subClassOf", "subPropertyOf")),
+    f"<{OWL}",
+]
+TEXT_PROPERTIES = ["common.topic.description>", "common.topic.alias>"]
+WITHIN_NUMBER = np.array([chr(byte) in "0123456789.+-eE" for byte in range(256)])
 # Lenient, so that an ill-formed web address on a line that is dropped anyway does not count as malformed.
 WITHIN_IRI = np.array([byte > SPACE and byte not in (OPEN, CLOSE) for byte in range(256)])
 
@@ -33,6 +41,8 @@ class LineKind(IntEnum):
     LITERAL = 8
     NOT_ENTITIES = 9
     BOOKKEEPING = 10
+    VALUE = 11
+    AXIOM = 12
 
 
 class Words(NamedTuple):
@@ -45,37 +55,48 @@ class Words(NamedTuple):
     inverse: np.ndarray
     mediator: np.ndarray
     id: np.ndarray
+    rdf_type: np.ndarray
+    owl: np.ndarray
     language: np.ndarray
+    axioms: np.ndarray
+    """One predicate, or the start of some, a row."""
+    texts: np.ndarray
+    """One property a row: those of bookkeeping domains that describe a topic."""
     bookkeeping: np.ndarray
     """One domain a row."""
 
 
 class Lines(NamedTuple):
-    """For each line, four offsets and its `LineKind`, as int64. `classify_lines` fills in the last three."""
+    """For each line, five offsets and its `LineKind`, as int64. `classify_lines` fills in the last four."""
 
     subject: np.ndarray
     end: np.ndarray
     predicate: np.ndarray
     value: np.ndarray
+    closing: np.ndarray
+    """Of the quote that ends a `VALUE`."""
     kind: np.ndarray
 
 
 def words_for(language: str, bookkeeping: Sequence[str]) -> Words:
     """What to look for, given the labels' language and the domains to drop."""
-    texts = [
+    single = [
         NAMESPACE,
         "type.object.name>",
         "type.object.type>",
         "type.property.reverse_property>",
-        "<http://www.w3.org/2002/07/owl#inverseOf>",
+        f"<{OWL}inverseOf>",
         "freebase.type_hints.mediator>",
         "type.object.id>",
+        f"<{RDF_TYPE}>",
+        f"<{OWL}",
         language.lower(),
-        *bookkeeping,
     ]
-    table = np.array([text.encode() + b"\0" for text in texts]).view(np.uint8).reshape(len(texts), -1)
-    single = len(texts) - len(bookkeeping)
-    return Words._make([*table[:single], table[single:]])
+    groups = [single, AXIOM_PREDICATES, TEXT_PROPERTIES, bookkeeping]
+    words = [word.encode() + b"\0" for group in groups for word in group]
+    table = np.array(words).view(np.uint8).reshape(len(words), -1)
+    first, *others = np.split(table, np.cumsum([len(group) for group in groups[:-1]]))
+    return Words._make([*first, *others])
 
 
 @inline_kernel
@@ -153,6 +174,28 @@ def _in_language(content: np.ndarray, start: int, end: int, language: np.ndarray
 
 
 @inner_kernel
+def _is_one_of(content: np.ndarray, start: int, words: np.ndarray) -> bool:
+    for row in range(len(words)):  # noqa: SIM110 (Numba has no generators)
+        if _past(content, start, words[row]) > start:
+            return True
+    return False
+
+
+@inner_kernel
+def _end_of_useful_value(content: np.ndarray, start: int, end: int, language: np.ndarray) -> int:
+    """The closing quote of a date, a number or a text in the language, else 0. Other literals are keys and flags."""
+    closing = end - 1
+    while content[np.uint64(closing)] != QUOTE:
+        closing -= 1
+    if closing < end - 1:
+        return closing if content[closing + 1] == CARET or _in_language(content, start, end, language) else 0
+    offset = start + 1
+    while WITHIN_NUMBER[content[np.uint64(offset)]]:
+        offset += 1
+    return closing if offset == closing > start + 1 else 0
+
+
+@inner_kernel
 def classify_lines(content: np.ndarray, lines: Lines, words: Words, respelt: bool) -> None:
     """Give each line its kind. A `respelt` line has passed the N-Triples parser, and its literal is unescaped."""
     for line in range(len(lines.kind)):
@@ -203,6 +246,16 @@ def classify_lines(content: np.ndarray, lines: Lines, words: Words, respelt: boo
         elif _in_kept_domain(content, predicate, path, words.bookkeeping):
             between_entities = of_entity and _is_entity(content, value, value_path)
             kind = LineKind.FACT if between_entities else LineKind.LITERAL if literal else LineKind.NOT_ENTITIES
+        elif of_entity and literal and _is_one_of(content, path, words.texts):
+            kind = LineKind.LITERAL
+        elif _is_one_of(content, predicate, words.axioms) or (
+            _past(content, value, words.owl) > value and _past(content, predicate, words.rdf_type) > predicate
+        ):
+            kind = LineKind.AXIOM
+        if kind == LineKind.LITERAL and of_entity:
+            lines.closing[line] = _end_of_useful_value(content, value, end, words.language)
+            if lines.closing[line]:
+                kind = LineKind.VALUE
         lines.predicate[line], lines.value[line], lines.kind[line] = predicate, value, kind
 
 

@@ -9,8 +9,8 @@ from pyspark.sql import functions as F
 from kglib.columns import PARTS
 from kglib.errors import InputError
 from kglib.io.locations import Location
-from kglib.io.readers.rdf import Kind
 from kglib.io.readers.spark_tables import stored
+from kglib.io.readers.statements import Kind
 from kglib.io.readers.summary import ReadSummary
 
 MACHINE_IDS = ("/m/", "/g/")

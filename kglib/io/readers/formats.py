@@ -11,7 +11,7 @@ from kglib.io.readers.delimited import delimited_parser
 from kglib.io.readers.files import InputFile
 from kglib.io.readers.jsonlines import JsonLinesParser
 from kglib.io.readers.rdf import RdfParser
-from kglib.io.readers.rows import QUERIES, RowType
+from kglib.io.readers.rows import DECISIONS, QUERIES, RowType
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.splits import Split
 
@@ -88,8 +88,10 @@ def _choose_parser(
         return JsonLinesParser(row_type, settings.columns)
     if row_type == QUERIES:
         raise InputError(f"{file} is RDF, which cannot hold queries; write rows such as Tom, studied_at, ? instead.")
+    if row_type == DECISIONS:
+        raise InputError(f"{file} is RDF, which cannot hold decisions; write rows of head, relation, tail, decision.")
     if format == "freebase":
         from kglib.io.readers.freebase import FreebaseParser  # loads Numba, which no other format needs
 
-        return FreebaseParser(settings.language, settings.bookkeeping_domains)
-    return RdfParser(format, settings.language, scope)
+        return FreebaseParser(settings)
+    return RdfParser(format, settings, scope)

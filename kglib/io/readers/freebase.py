@@ -1,4 +1,4 @@
-"""The first pass over a Freebase dump: sorts its lines into facts, names, types, schema and what is dropped.
+"""The first pass over a Freebase dump: sorts its lines into facts, names, values, types, schema and what is dropped.
 
 Lines in the dump's own spelling are handled in bulk. Any other goes through the N-Triples parser and is respelt.
 """
@@ -13,13 +13,26 @@ import pyoxigraph as oxigraph
 from kglib.columns import PARTS
 from kglib.io.readers.blocks import Block
 from kglib.io.readers.dump_lines import NAMESPACE, LineKind, Lines, classify_lines, copy_with_slashes, words_for
-from kglib.io.readers.rdf import STATEMENTS, Kind, read_statements, statement_rows
+from kglib.io.readers.rdf import read_statements
+from kglib.io.readers.settings import InputSettings
+from kglib.io.readers.statements import (
+    STATEMENTS,
+    XSD,
+    Kind,
+    on_one_line,
+    statement_rows,
+    tags_of,
+    unescape,
+    value_rows,
+)
 from kglib.io.readers.tally import Tally
 
 KEPT = {
     LineKind.FACT: "facts",
     LineKind.LABEL: "labels",
+    LineKind.VALUE: "attributes",
     LineKind.TYPED: "types",
+    LineKind.AXIOM: "schema",
     LineKind.REVERSE: "schema",
     LineKind.ID: "schema",
     LineKind.MEDIATOR: "schema",
@@ -47,16 +60,31 @@ def _respell(statement: oxigraph.Quad) -> str:
     """The statement as a dump's line, with its literal unescaped."""
     value: object = statement.object
     if isinstance(value, oxigraph.Literal):
-        value = f'"{" ".join(value.value.split())}"' + (f"@{value.language}" if value.language else "")
+        suffix = f"@{value.language}" if value.language else f"^^{value.datatype}"
+        value = f'"{on_one_line(value.value)}"' + suffix.replace(f"^^<{XSD}string>", "")
     return f"{statement.subject}\t{statement.predicate}\t{value}\t.\n"
+
+
+def _axioms(block: Block, lines: np.ndarray) -> pa.Table:
+    """There are a few for each property, so they are cut one by one."""
+    rows = []
+    for index in lines.tolist():
+        terms = block.line(index).decode().removesuffix("\t.").split("\t", 2)
+        rows.append([*map(_plain_term, terms), "" if terms[2].startswith('"') else None])
+    return statement_rows(Kind.AXIOM, *(pa.array([row[part] for row in rows], pa.string()) for part in range(4)))
+
+
+def _plain_term(term: str) -> str:
+    if term.startswith(NAMESPACE):
+        return "/" + term[len(NAMESPACE) : -1].replace(".", "/")
+    return term[1 : term.rindex('"')] if term.startswith('"') else term.strip("<>")
 
 
 @dataclass(frozen=True)
 class FreebaseParser:
     """Gives rows of `STATEMENTS`, and declares the reverse properties and the mediator types."""
 
-    language: str
-    bookkeeping: tuple[str, ...]
+    settings: InputSettings
     format = "freebase"
     separator = "\n"
     schema = STATEMENTS
@@ -66,21 +94,25 @@ class FreebaseParser:
         """See `LineParser`."""
         lines = self._classify(block, respelt=False)
         lines.kind[~wanted] = LineKind.IRREGULAR
-        tables = self._take(block, lines, tally)
+        tables = self._take(block, lines, tally, respelt=False)
         if respelt := "".join(
             map(_respell, read_statements(block, wanted & (lines.kind == LineKind.IRREGULAR), tally))
         ):
             block = Block(respelt.encode())
-            tables += self._take(block, self._classify(block, respelt=True), tally)
+            tables += self._take(block, self._classify(block, respelt=True), tally, respelt=True)
         return pa.concat_tables(tables)
 
     def _classify(self, block: Block, respelt: bool) -> Lines:
         lines = Lines._make(np.zeros((len(Lines._fields), len(block)), np.int64))
         lines.subject[:], lines.end[:] = block.line_starts, block.line_ends
-        classify_lines(block.bytes, lines, words_for(self.language, self.bookkeeping), respelt)
+        classify_lines(
+            block.bytes, lines, words_for(self.settings.language, self.settings.bookkeeping_domains), respelt
+        )
+        if not self.settings.max_value_characters:
+            lines.kind[lines.kind == LineKind.VALUE] = LineKind.LITERAL
         return lines
 
-    def _take(self, block: Block, lines: Lines, tally: Tally) -> list[pa.Table]:
+    def _take(self, block: Block, lines: Lines, tally: Tally, respelt: bool) -> list[pa.Table]:
         """The rows of the lines that are not irregular, which are entered in the tally."""
         value_ends = lines.end - len("\t.")
 
@@ -110,7 +142,13 @@ class FreebaseParser:
 
         facts, labelled, typed = having(LineKind.FACT), having(LineKind.LABEL), having(LineKind.TYPED)
         relations = _ids(block, lines.predicate[facts], lines.value[facts] - 1)
-        labels = block.text(lines.value[labelled] + 1, value_ends[labelled] - len(f'"@{self.language}'.encode()))
+        suffix = f'"@{self.settings.language}'.encode()
+        labels = block.text(lines.value[labelled] + 1, value_ends[labelled] - len(suffix))
+        valued = having(LineKind.VALUE)
+        attributes = _ids(block, lines.predicate[valued], lines.value[valued] - 1)
+        texts = block.text(lines.value[valued] + 1, lines.closing[valued])
+        texts = texts if respelt else unescape(texts)
+        tags = tags_of(block.text(lines.closing[valued] + 1, value_ends[valued]))
         identified = having(LineKind.ID)
         paths = pc.replace_substring_regex(block.text(lines.value[identified] + 1, value_ends[identified]), '".*', "")
         fact_rows = statement_rows(Kind.FACT, subjects(facts), relations, values(facts))
@@ -121,4 +159,6 @@ class FreebaseParser:
             statement_rows(Kind.LABEL, subjects(labelled), tails=labels),
             statement_rows(Kind.NAMED, subjects(having(LineKind.NAMED)).unique()),
             statement_rows(Kind.TYPED, subjects(typed), tails=values(typed)),
+            value_rows(subjects(valued), attributes, texts, tags, self.settings.max_value_characters),
+            _axioms(block, having(LineKind.AXIOM)),
         ]

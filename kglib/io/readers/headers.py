@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import product
 
 from kglib.errors import InputError, SettingsError, did_you_mean
-from kglib.io.readers.rows import LABELS, MARKS, TRIPLES, RowType, is_mark
+from kglib.io.readers.rows import ATTRIBUTES, DECISIONS, LABELS, MARKS, TRIPLES, RowType, is_mark
 
 # The names of the head and tail columns, and what the same convention calls the relation. See `plain_word`.
 KNOWN_HEADERS = {
@@ -41,6 +41,13 @@ NEVER_TRUTH = "id|index|key|unnamed0|accepted|stored|implied|(is)?directed"
 NOT_AN_END = "|".join([*OPTIONAL.values(), MAYBE_TRUTH, NEVER_TRUTH, "|weight|score|probability|note"])
 EDGE_DIRECTIONS = {"directed", "undirected", "mixed"}  # Gephi's Type column
 NAME_COLUMN = r"(entity|node|relation)?(id|uri|iri)|entity|node|relation|item|identifier|mid|qid|code"
+ATTRIBUTE_COLUMNS = {  # for each role, its names from the surest to the least sure
+    "entity": ["entity", "id", f"{NAME_COLUMN}|subject|subj|head|s|h|node1", "name"],
+    "attribute": ["attribute", "attr|property|predicate|pred|relation|key|field|p|r", "name|label"],
+    "value": ["value", "literal|object|obj|tail|o|t|node2", "text|description"],
+    "datatype": ["datatype"],
+    "language": ["language|lang"],
+}
 
 FirstValues = Callable[[int], Sequence[str]]  # the first values of the column at a position
 
@@ -72,6 +79,8 @@ def plain_word(name: str) -> str:
 
 def naming_cure(row_type: RowType) -> str:
     """How to say which column is which."""
+    if row_type == ATTRIBUTES:
+        return "give one value a row, under the header entity, attribute, value or, for texts alone, entity, text"
     cure = f"name the columns {', '.join(row_type.required)} in the header"
     return f"{cure}, or set input.columns to head=NAME,relation=NAME,tail=NAME" if row_type == TRIPLES else cure
 
@@ -81,6 +90,8 @@ def is_known_header(header: Sequence[str], row_type: RowType) -> bool:
     words = [plain_word(name) for name in header]
     if row_type == LABELS:
         return all(_label_candidates(header).values())
+    if row_type == ATTRIBUTES:
+        return bool(_attribute_candidates(words)["entity"]) and all(len(name.split()) <= 2 for name in header)
     return bool(_end_pairs(words) and _matching(words, f"{RELATION}|{MAYBE_RELATION}"))
 
 
@@ -104,8 +115,14 @@ def columns_by_name(
 
     if row_type == LABELS:
         found = _label_candidates(header)
+    elif row_type == ATTRIBUTES:
+        found = _attribute_candidates(words)
+        if len(header) > 2 and not any(found[role] for role in row_type.optional):
+            raise InputError(f"{place} ({', '.join(header)[:200]}) has no attribute column; {naming_cure(row_type)}.")
     else:
         found = _triple_candidates(words, given, first_values)
+        if row_type == DECISIONS:
+            found["decision"] = _matching(words, "decision") or _matching(words, "verdict")
         _check_id_spaces(header, found, first_values, place)
     found |= {role: [index] for role, index in given.items()}
     roles = [role for role in (*row_type.roles, *(MARKS if row_type == TRIPLES else ())) if found.get(role)]
@@ -240,6 +257,17 @@ def _check_id_spaces(header: Sequence[str], found: dict[str, list[int]], first_v
             "which would become one entity; put the name of its space in front of each id or, if they are "
             "the same, remove the spaces from the header."
         )
+
+
+def _attribute_candidates(words: list[str]) -> dict[str, list[int]]:
+    """Of two columns, the one that is not the entity holds the values, whatever it is called."""
+    found: dict[str, list[int]] = {}
+    for role, patterns in ATTRIBUTE_COLUMNS.items():
+        free = [word if not any(index in taken for taken in found.values()) else "" for index, word in enumerate(words)]
+        found[role] = next(filter(None, (_matching(free, pattern) for pattern in patterns)), [])
+        if len(words) == 2 and len(found["entity"]) == 1:
+            return found | {"value": [1 - found["entity"][0]]}
+    return found
 
 
 def _label_candidates(header: Sequence[str]) -> dict[str, list[int]]:

@@ -22,10 +22,10 @@ from kglib.io.readers.ambiguity import check_column_order
 from kglib.io.readers.blocks import read_sample
 from kglib.io.readers.files import COMPRESSION_RATIO, InputFile, are_parquet, find_files
 from kglib.io.readers.formats import choose_format, choose_parsers
-from kglib.io.readers.rdf import Kind
-from kglib.io.readers.rows import QUERIES, TRIPLES, UNKNOWN, null_if
+from kglib.io.readers.rows import DECISIONS, QUERIES, TRIPLES, UNKNOWN, null_if
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.splits import THREADS_FOR_ONE_FILE, SplitReport, read_split
+from kglib.io.readers.statements import Kind
 from kglib.io.readers.summary import ReadSummary, Reject
 from kglib.io.readers.tables import arrow_columns, from_pandas, read_parquet, text_cells
 from kglib.io.readers.tally import Tally
@@ -51,6 +51,12 @@ class Triples(Generic[Rows]):
 
     negatives: Rows | None = None
     """head, relation, tail of the rows that are marked false, if any. Another row may state the same fact as true."""
+
+    attributes: Rows | None = None
+    """entity, attribute, value, datatype, language: the literals of RDF or Freebase, if any. Only Spark gives them."""
+
+    types: Rows | None = None
+    """entity, type: Freebase's. In RDF, types are facts."""
 
 
 def is_small_local(source: Any, settings: InputSettings) -> bool:
@@ -96,6 +102,12 @@ def read_local_queries(source: Any, settings: InputSettings) -> pa.Table:
     return pa.table({name: null_if(rows[name], UNKNOWN) for name in rows.column_names})
 
 
+def read_local_decisions(source: Any, settings: InputSettings) -> pa.Table:
+    """Like `sources.read_decisions`, in the order of the input."""
+    rows = _read(source, ReadSummary(_name(source), DECISIONS, settings.without_layout()))
+    return rows.filter(pc.not_equal(rows["decision"], ""))
+
+
 def is_in_memory(source: Any) -> bool:
     """Whether the source is a pyarrow Table or a pandas DataFrame."""
     # Nobody has a pandas DataFrame unless pandas, which is slow to import, is loaded.
@@ -132,7 +144,7 @@ def read_rows(source: Any, summary: ReadSummary) -> pa.Table:
             tables += read_split(split, summary.limits, report, THREADS_FOR_ONE_FILE)
             summary.enter([report])
     summary.check()
-    rows = pa.concat_tables(tables)
+    rows = pa.concat_tables(tables or [summary.row_type.stored_schema.empty_table()])
     if summary.declared("order assumed"):
         check_column_order(rows, summary.source)
     summary.announce()
@@ -159,7 +171,7 @@ def _read(source: Any, summary: ReadSummary) -> pa.Table:
 
 
 def _read_memory(source: Any, summary: ReadSummary) -> pa.Table:
-    if not len(source):
+    if not len(source) and summary.row_type != DECISIONS:
         raise EmptyInputError("The DataFrame is empty; give it at least one row.")
     if isinstance(source, pa.Table):
         return _read_table(source, f"{IN_MEMORY}'s row", range(len(source)), summary)

@@ -1,4 +1,4 @@
-"""RDF, parsed by Oxigraph. Statements between two resources are facts; of the literals, labels are kept.
+"""RDF, parsed by Oxigraph. Statements between resources are facts or axioms; literals are labels or values.
 
 Lines in the canonical spelling, with plain web addresses, are valid by their outline and are cut in bulk. Turtle and
 the other formats that do not go line by line are first written out as N-Triples.
@@ -9,7 +9,6 @@ import io
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from enum import IntEnum
 from itertools import islice
 from typing import IO
 from xml.parsers import expat
@@ -22,7 +21,23 @@ import pyoxigraph as oxigraph
 from kglib.columns import PARTS
 from kglib.errors import InputError
 from kglib.io.readers.blocks import Block
-from kglib.io.readers.names import clean_labels, clean_names
+from kglib.io.readers.settings import InputSettings
+from kglib.io.readers.statements import (
+    AXIOM_COLUMNS,
+    OWL,
+    RDF,
+    RDF_TYPE,
+    RDFS,
+    SHACL,
+    STATEMENTS,
+    XSD,
+    Kind,
+    on_one_line,
+    statement_rows,
+    tags_of,
+    unescape,
+    value_rows,
+)
 from kglib.io.readers.tally import Tally
 
 DOCUMENT_FORMATS = {
@@ -38,33 +53,18 @@ LABEL_PROPERTIES = {
     "http://schema.org/name",
     "https://schema.org/name",
 }
-STATEMENTS = pa.schema([("kind", pa.int8()), ("head", pa.string()), ("relation", pa.string()), ("tail", pa.string())])
+# OWL's sameAs and differentFrom link entities, and its annotations say nothing of what may be true.
+AXIOM_PROPERTY = (
+    rf"{RDFS}(domain|range|subClassOf|subPropertyOf)$|{RDF}(first|rest)$|{SHACL}"
+    rf"|{OWL}(?!(sameAs|differentFrom|deprecated|versionInfo)$)"
+)
+AXIOM_TYPE = rf"{OWL}|{SHACL}|{RDFS}|{RDF}(Property|List)$"
+TYPE_OF_EVERYTHING = rf"{OWL}(Thing|NamedIndividual)$|{RDFS}Resource$"
 
 IRI_PART = r"(?:[\w.~!$&'()*+,;=:@/?\x{A0}-\x{D7FF}-]|%[[:xdigit:]]{2})*"
 PLAIN_IRI = rf"<https?://[\w.-]+(?:/{IRI_PART})?(?:#{IRI_PART})?>"
 PLAIN_FACT = rf"^{PLAIN_IRI} {PLAIN_IRI} {PLAIN_IRI}"
 PLAIN_VALUE = rf'^{PLAIN_IRI} {PLAIN_IRI} "(?:[^"\\]|\\[tbnrf"\\])*"(?:@[a-z]{{2,3}}|\^\^{PLAIN_IRI})?'
-
-
-class Kind(IntEnum):
-    """What a row of `STATEMENTS` says of its head."""
-
-    FACT = 0
-    LABEL = 1  # the tail is its label
-    NAMED = 2  # it has a name in another language
-    TYPED = 3  # the tail is one of its types
-    ID = 4  # the tail is its path in Freebase, such as /film/performance
-
-
-def statement_rows(
-    kind: Kind, heads: pa.Array, relations: pa.Array | None = None, tails: pa.Array | None = None
-) -> pa.Table:
-    """Rows of `STATEMENTS` of one kind, with clean names."""
-    absent = pa.nulls(len(heads), pa.string())
-    relations, tails = (absent if column is None else column for column in (relations, tails))
-    tails = clean_labels(tails) if kind == Kind.LABEL else clean_names(tails)
-    columns = [np.full(len(heads), kind, np.int8), clean_names(heads), clean_names(relations), tails]
-    return pa.table(columns, schema=STATEMENTS)
 
 
 class _Document(io.BytesIO):
@@ -139,7 +139,7 @@ class RdfParser:
     """N-Triples and N-Quads, whose graph names are left out."""
 
     format: str
-    language: str
+    settings: InputSettings
     scope: str = ""
     """Appended to blank nodes' names, which mean something within one file only."""
 
@@ -149,48 +149,99 @@ class RdfParser:
 
     def parse(self, block: Block, wanted: np.ndarray, tally: Tally) -> pa.Table:
         """See `LineParser`."""
-        plain_facts, done = self._cut_plain_lines(block, np.flatnonzero(wanted), tally)
+        plain, done = self._cut_plain_lines(block, np.flatnonzero(wanted))
         wanted[done] = False
-        other_facts, labels = self._read_lines(block, wanted, tally)
-        facts = pa.concat_tables([plain_facts, other_facts])
-        tally.kept.update(facts=len(facts), labels=len(labels))
+        links, literals = map(pa.concat_tables, zip(plain, self._read_lines(block, wanted, tally), strict=True))
+        facts, axioms = self._sort_links(links, tally)
+        labels, values, literal_axioms = self._sort_literals(literals, tally)
+        tally.kept.update(
+            facts=len(facts), labels=len(labels), attributes=len(values), schema=len(axioms) + len(literal_axioms)
+        )
         tally.note_first(facts, PARTS)
-        return pa.concat_tables([facts, labels])
+        return pa.concat_tables([facts, labels, values, axioms, literal_axioms])
 
-    def _cut_plain_lines(self, block: Block, lines: np.ndarray, tally: Tally) -> tuple[pa.Table, np.ndarray]:
-        """The plain facts, and the indices of their lines and of those with a plain literal that is no label."""
+    def _cut_plain_lines(self, block: Block, lines: np.ndarray) -> tuple[list[pa.Table], np.ndarray]:
+        """The plain statements between resources and those with a literal, and the indices of their lines."""
         end = rf"(?: {PLAIN_IRI})? \.$" if self.format == "nquads" else r" \.$"
-        is_fact = np.asarray(pc.match_substring_regex(block.lines(lines), PLAIN_FACT + end))
-        facts, others = lines[is_fact], lines[~is_fact]
-        values = others[np.asarray(pc.match_substring_regex(block.lines(others), PLAIN_VALUE + end))]
+        is_link = np.asarray(pc.match_substring_regex(block.lines(lines), PLAIN_FACT + end))
+        links, others = lines[is_link], lines[~is_link]
+        literals = others[np.asarray(pc.match_substring_regex(block.lines(others), PLAIN_VALUE + end))]
 
-        def iris(fields: np.ndarray) -> pa.Array:
+        def iris(lines: np.ndarray, part: int) -> pa.Array:
+            fields = block.first_field[lines] + part
             return block.text(block.starts[fields] + 1, block.ends[fields] - 1)
 
-        values = values[~np.asarray(pc.is_in(iris(block.first_field[values] + 1), pa.array(LABEL_PROPERTIES)))]
-        tally.dropped["literal"] += len(values)
-        parts = [iris(block.first_field[facts] + part) for part in range(3)]
-        return statement_rows(Kind.FACT, *parts), np.concatenate([facts, values])
+        # A plain IRI holds no quote, so the last one on the line closes the literal.
+        quotes = np.flatnonzero(block.bytes == ord('"')) if len(literals) else literals
+        closing = quotes[np.searchsorted(quotes, block.line_ends[literals]) - 1]
+        texts = unescape(block.text(block.starts[block.first_field[literals] + 2] + 1, closing))
+        tags = tags_of(block.text(closing + 1, block.ends[np.searchsorted(block.ends, closing)]))
+        tables = [
+            statement_rows(Kind.FACT, iris(links, 0), iris(links, 1), iris(links, 2)),
+            statement_rows(Kind.VALUE, iris(literals, 0), iris(literals, 1), texts, tags),
+        ]
+        return tables, np.concatenate([links, literals])
 
     def _read_lines(self, block: Block, wanted: np.ndarray, tally: Tally) -> list[pa.Table]:
-        """The facts and the labels of the lines, by the parser."""
-        rows: dict[Kind, list[tuple[str, str | None, str]]] = {Kind.FACT: [], Kind.LABEL: []}
+        """The statements between resources and those with a literal, by the parser."""
+        rows: dict[Kind, list[tuple[str, str, str, str | None]]] = {Kind.FACT: [], Kind.VALUE: []}
         for statement in read_statements(block, wanted, tally, quads=self.format == "nquads"):
-            predicate, value = statement.predicate.value, statement.object
+            subject, predicate, value = self._name(statement.subject), statement.predicate.value, statement.object
             if isinstance(value, oxigraph.NamedNode | oxigraph.BlankNode):
-                rows[Kind.FACT].append((self._name(statement.subject), predicate, self._name(value)))
-            elif not isinstance(value, oxigraph.Literal):
-                tally.dropped["triple term"] += 1
-            elif predicate not in LABEL_PROPERTIES:
-                tally.dropped["literal"] += 1
-            elif value.language and not f"{value.language}-".startswith(f"{self.language.lower()}-"):
-                tally.dropped["label in another language"] += 1
+                rows[Kind.FACT].append((subject, predicate, self._name(value), None))
+            elif isinstance(value, oxigraph.Literal):
+                tag = f"@{value.language}" if value.language else value.datatype.value.replace(f"{XSD}string", "")
+                rows[Kind.VALUE].append((subject, predicate, on_one_line(value.value), tag))
             else:
-                rows[Kind.LABEL].append((self._name(statement.subject), None, value.value))
+                tally.dropped["triple term"] += 1
         return [
-            statement_rows(kind, *(pa.array([row[part] for row in rows[kind]], pa.string()) for part in range(3)))
+            statement_rows(kind, *(pa.array([row[part] for row in rows[kind]], pa.string()) for part in range(4)))
             for kind in rows
         ]
 
+    def _sort_links(self, links: pa.Table, tally: Tally) -> tuple[pa.Table, pa.Table]:
+        """The facts and the axioms."""
+        if self.settings.axioms == "facts":
+            return links, STATEMENTS.empty_table()
+        is_axiom, typing = _matches(links["relation"], AXIOM_PROPERTY), _matches(links["relation"], f"{RDF_TYPE}$")
+        says_nothing = np.zeros(len(links), np.bool_)
+        if typing.any():
+            types = links["tail"].filter(typing)
+            says_nothing[typing] = _matches(types, TYPE_OF_EVERYTHING)
+            is_axiom[typing] = _matches(types, AXIOM_TYPE) & ~says_nothing[typing]
+        if not is_axiom.any() and not says_nothing.any():
+            return links, STATEMENTS.empty_table()
+        tally.dropped["declaration of an individual"] += int(says_nothing.sum())
+        return links.filter(~is_axiom & ~says_nothing), _as_axioms(links.filter(is_axiom))
+
+    def _sort_literals(self, literals: pa.Table, tally: Tally) -> tuple[pa.Table, pa.Table, pa.Table]:
+        """The labels, the values and the axioms."""
+        is_axiom = _matches(literals["relation"], AXIOM_PROPERTY) & (self.settings.axioms == "schema")
+        is_label = np.asarray(pc.is_in(literals["relation"], pa.array(LABEL_PROPERTIES)))
+        is_value, characters = ~is_axiom & ~is_label, self.settings.max_value_characters
+        readable = _matches(literals["tag"], f"(?!@)|@{re.escape(self.settings.language.lower())}(-|$)")
+        wanted = is_value & readable & (characters > 0)
+        tally.dropped["label in another language"] += int((is_label & ~readable).sum())
+        tally.dropped["literal"] += int((is_value & ~wanted).sum())
+        labels, values = literals.filter(is_label & readable), literals.filter(wanted)
+        heads, attributes, texts, tags = (values[name].combine_chunks() for name in AXIOM_COLUMNS)
+        return (
+            statement_rows(Kind.LABEL, labels["head"].combine_chunks(), tails=labels["tail"].combine_chunks()),
+            value_rows(heads, attributes, texts, tags, characters),
+            _as_axioms(literals.filter(is_axiom)),
+        )
+
     def _name(self, node: object) -> str:
         return node.value if isinstance(node, oxigraph.NamedNode) else f"{node}{self.scope}"
+
+
+def _matches(names: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    """Which names begin with the pattern. There are few distinct ones."""
+    found = [name for name in names.unique().to_pylist() if re.match(pattern, name)]
+    if not found:
+        return np.zeros(len(names), np.bool_)
+    return np.array(pc.is_in(names, pa.array(found, pa.string())), np.bool_)
+
+
+def _as_axioms(rows: pa.Table) -> pa.Table:
+    return rows.set_column(0, "kind", [np.full(len(rows), Kind.AXIOM, np.int8)])

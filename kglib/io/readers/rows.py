@@ -1,4 +1,4 @@
-"""What a row of triples, queries or labels holds, and the checks that turn its text cells into values."""
+"""What a row of each kind of input holds, and the checks that turn its text cells into values."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -32,11 +32,13 @@ class Malformed(ValueError):
 
 @dataclass(frozen=True)
 class RowType:
-    """The columns of triples, queries or labels, by their roles."""
+    """The columns of one kind of input, by their roles."""
 
     noun: str
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
+    content: str | None = None
+    """The required role that may be empty, which leaves the row unused."""
 
     @property
     def roles(self) -> tuple[str, ...]:
@@ -56,7 +58,9 @@ class RowType:
 
 TRIPLES = RowType("facts", PARTS, ("confidence", "mentions", "source"))
 QUERIES = RowType("queries", PARTS)
-LABELS = RowType("labels", ("name", "label"))
+LABELS = RowType("labels", ("name", "label"), content="label")
+ATTRIBUTES = RowType("attributes", ("entity", "value"), ("attribute", "datatype", "language"), content="value")
+DECISIONS = RowType("decisions", (*PARTS, "decision"), content="decision")
 
 
 def check_rows(cells: Mapping[str, pa.Array], row_type: RowType) -> tuple[pa.Table, dict[int, str]]:
@@ -66,9 +70,17 @@ def check_rows(cells: Mapping[str, pa.Array], row_type: RowType) -> tuple[pa.Tab
         cells = {role: column.fill_null(UNKNOWN) for role, column in cells.items()}
     texts = {role: clean_names(column.fill_null("")) for role, column in cells.items()}
     values = {role: texts[role] for role in row_type.required}
-    faults = [fault for role in values if role != "label" for fault in _name_faults(role, values[role])]
+    faults = [fault for role in values if role != row_type.content for fault in _name_faults(role, values[role])]
     if row_type == LABELS:
         values["label"] = clean_labels(values["label"])
+    elif row_type == ATTRIBUTES:
+        values["value"] = clean_labels(values["value"])
+        for role in row_type.optional:
+            values[role] = null_if(texts[role], "") if role in texts else pa.nulls(count, pa.string())
+        if "attribute" in texts:
+            faults += _name_faults("attribute", texts["attribute"])
+    elif row_type == DECISIONS:
+        values["decision"] = _decisions(mark_words(values["decision"]), faults)
     elif row_type == QUERIES:
         head, relation, tail = (np.asarray(pc.equal(values[part], UNKNOWN)) for part in PARTS)
         cause = "a query needs ? as either its head or its tail; write it like Tom, studied_at, ?"
@@ -130,6 +142,15 @@ def _mentions(texts: pa.Array, faults: list[Fault]) -> np.ndarray:
     whole = (numbers >= 1) & (numbers <= MAX_MENTIONS) & (numbers == np.floor(numbers)) & ~could_be_thousands
     faults.append((f"the mentions are not a whole number from 1 up; write plain digits, or, {OTHER_ROLE}", ~whole))
     return np.where(whole, numbers, 1).astype(np.int64)
+
+
+def _decisions(words: pa.Array, faults: list[Fault]) -> pa.Array:
+    accepted, rejected, empty = (
+        np.asarray(pc.is_in(words, pa.array(known))) for known in (TRUE_WORDS, FALSE_WORDS, [""])
+    )
+    cause = "the decision is neither accept nor reject; correct it, or leave it empty if there is none yet"
+    faults.append((cause, ~(accepted | rejected | empty)))
+    return pa.array(np.select([accepted, rejected], ["accept", "reject"], ""), pa.string())
 
 
 def _marked_false(role: str, words: pa.Array, faults: list[Fault]) -> np.ndarray:

@@ -32,7 +32,13 @@ class InputSettings(Section):
     """The columns of triples, in order (head,tail,relation,-) or by name (head=person,relation=verb,tail=thing)."""
 
     language: str = "en"
-    """The language of the labels taken from RDF."""
+    """The language of the labels and other texts taken from RDF."""
+
+    max_value_characters: int = Field(default=1000, ge=0)
+    """A longer literal of RDF or Freebase is cut to this length. 0 keeps no literals but labels."""
+
+    axioms: Literal["schema", "facts"] = "facts"
+    """What the RDFS, OWL and SHACL statements among RDF triples are. To complete an ontology, take them as facts."""
 
     bookkeeping_domains: tuple[str, ...] = tuple(BOOKKEEPING.split())
     """The Freebase domains whose properties are dropped."""

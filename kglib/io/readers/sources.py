@@ -1,4 +1,4 @@
-"""Triples, queries and labels as Spark DataFrames, from a path, folder or glob, `table:NAME`, or a table in memory.
+"""Each kind of input as Spark DataFrames, from a path, folder or glob, `table:NAME`, or a table in memory.
 
 >>> triples = read_triples(spark, "facts.tsv.gz", InputSettings(), scratch)  # doctest: +SKIP
 >>> triples.facts.columns, triples.summary["kept"]  # doctest: +SKIP
@@ -8,7 +8,7 @@
 import hashlib
 import re
 import uuid
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -23,18 +23,29 @@ from kglib.io.readers.files import InputFile, are_parquet, find_files, find_root
 from kglib.io.readers.folding import fold_dump
 from kglib.io.readers.formats import choose_parsers
 from kglib.io.readers.local import IN_MEMORY, TABLE, Triples, are_small, is_parquet, read_rows
-from kglib.io.readers.rdf import Kind
-from kglib.io.readers.rows import LABELS, QUERIES, TRIPLES, UNKNOWN
+from kglib.io.readers.rows import ATTRIBUTES, DECISIONS, LABELS, QUERIES, TRIPLES, UNKNOWN
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.spark_tables import PLACE, open_parquet, open_table, read_frame
 from kglib.io.readers.spark_text import HADOOP_COMPRESSIONS, damage_in, read_text
 from kglib.io.readers.splits import write_rows
+from kglib.io.readers.statements import Kind
 from kglib.io.readers.summary import ReadSummary
 
-__all__ = ["TABLE", "Source", "Triples", "fingerprint", "read_labels", "read_queries", "read_triples"]
+__all__ = [
+    "TABLE",
+    "Source",
+    "Triples",
+    "fingerprint",
+    "read_attributes",
+    "read_decisions",
+    "read_labels",
+    "read_queries",
+    "read_triples",
+]
 
 Source: TypeAlias = PathLike | Location | DataFrame | pd.DataFrame | pa.Table
 ORDER_SAMPLE = 50_000  # rows from all over a large input, by which the order of its columns is checked
+WIKIDATA_PROPERTY = r"^(https?://www\.wikidata\.org/)entity/(P\d+)$"
 # The name and time in a gzip header change when the same text is packed again.
 GZIP_HEADER = re.compile(rb"\x1f\x8b\x08(\x00.{6}|\x08.{6}[^\0]*\0)", re.DOTALL)
 
@@ -56,11 +67,18 @@ def read_triples(
     folder, summary = _own_folder(scratch), ReadSummary(_name(source), TRIPLES, settings, quarantine, keep_false)
     rows = _read(spark, source, folder, summary)
     if "kind" in rows.columns:
-        labels = _one_label_a_name(rows) if summary.tally.kept["labels"] else None
-        if summary.format != "freebase":
-            return Triples(rows.where(F.col("kind") == Kind.FACT.value).select(*PARTS), labels, summary.as_dict())
-        facts, counts = fold_dump(rows, summary, folder)
-        return Triples(facts, labels, summary.as_dict() | counts)
+        kept, facts = summary.tally.kept, _of_kind(rows, Kind.FACT).select(*PARTS)
+        counts: dict[str, Any] = {}
+        if summary.format == "freebase":
+            facts, counts = fold_dump(rows, summary, folder)
+        types = _of_kind(rows, Kind.TYPED).select(F.col("head").alias("entity"), F.col("tail").alias("type"))
+        return Triples(
+            facts,
+            _one_label_a_name(rows) if kept["labels"] else None,
+            summary.as_dict() | counts,
+            attributes=_literals(rows) if kept["attributes"] else None,
+            types=types if kept["types"] else None,
+        )
     false = F.col("confidence") == 0
     negatives = rows.where(false).select(*PARTS) if summary.has_false_rows else None
     facts = rows.where(~false) if summary.has_false_rows and not keep_false else rows
@@ -78,6 +96,31 @@ def read_labels(spark: SparkSession, source: Source, settings: InputSettings, sc
     """name, label: one row a name. Of several labels, the first in alphabetical order is kept."""
     summary = ReadSummary(_name(source), LABELS, settings.without_layout())
     return _one_label_a_name(_read(spark, source, _own_folder(scratch), summary))
+
+
+def read_attributes(spark: SparkSession, source: Source, settings: InputSettings, scratch: Location) -> DataFrame:
+    """entity, attribute, value, datatype, language. Only the last two can be null.
+
+    In a table of two columns, the attribute is what the header calls the second, or `text`.
+    """
+    summary = ReadSummary(_name(source), ATTRIBUTES, settings.without_layout())
+    rows = _read(spark, source, _own_folder(scratch), summary)
+    if "kind" in rows.columns:
+        return _literals(rows)
+    column = summary.columns["value"]
+    attribute = F.coalesce("attribute", F.lit("text" if re.fullmatch(r"(column |_c?)?\d+", column) else column))
+    return rows.where(F.col("value") != "").select(
+        "entity", attribute.alias("attribute"), "value", "datatype", "language"
+    )
+
+
+def read_decisions(
+    spark: SparkSession, source: Source, settings: InputSettings, scratch: Location, quarantine: Location | None = None
+) -> DataFrame:
+    """head, relation, tail and `accept` or `reject` as the decision. Rows without one are left out, and may be all."""
+    summary = ReadSummary(_name(source), DECISIONS, settings.without_layout(), quarantine)
+    rows = _read(spark, source, _own_folder(scratch), summary)
+    return rows.where(F.col("decision") != "").select(*DECISIONS.required)
 
 
 def fingerprint(spark: SparkSession, source: Source) -> str:
@@ -130,6 +173,8 @@ def _read(spark: SparkSession, source: Source, folder: Location, summary: ReadSu
         elif splits := choose_parsers(files, summary.row_type, summary.settings):
             summary.format = splits[0].parser.format
             rows = read_text(spark, splits, folder / "rows", summary)
+        else:
+            rows = _to_spark(spark, summary.row_type.stored_schema.empty_table(), folder)
     summary.check()
     if summary.declared("order assumed"):
         sample = rows.select(*PARTS).sample(fraction=min(1.0, ORDER_SAMPLE / summary.tally.lines), seed=0).collect()
@@ -146,11 +191,30 @@ def _to_spark(spark: SparkSession, rows: pa.Table, folder: Location) -> DataFram
     return spark.read.schema(from_arrow_schema(rows.schema)).parquet(file.pattern)
 
 
+def _of_kind(statements: DataFrame, kind: Kind) -> DataFrame:
+    return statements.where(F.col("kind") == kind.value)
+
+
+def _literals(statements: DataFrame) -> DataFrame:
+    tag, has_language = F.col("tag"), F.col("tag").startswith("@")
+    return _of_kind(statements, Kind.VALUE).select(
+        F.col("head").alias("entity"),
+        F.col("relation").alias("attribute"),
+        F.col("tail").alias("value"),
+        F.when(~has_language & (tag != ""), tag).alias("datatype"),
+        F.when(has_language, F.substr(tag, F.lit(2))).alias("language"),
+    )
+
+
 def _one_label_a_name(rows: DataFrame) -> DataFrame:
     if "kind" in rows.columns:
-        labels = rows.where(F.col("kind") == Kind.LABEL.value)
-        rows = labels.select(F.col("head").alias("name"), F.col("tail").alias("label"))
-    return rows.where(F.col("label") != "").groupBy("name").agg(F.min("label").alias("label"))
+        rows = _of_kind(rows, Kind.LABEL).select(F.col("head").alias("name"), F.col("tail").alias("label"))
+    # Wikidata labels a property as wd:P19, and states facts with it as wdt:P19.
+    name = F.col("name")
+    both = F.array_distinct(F.array(name, F.regexp_replace(name, WIKIDATA_PROPERTY, "$1prop/direct/$2")))
+    names = F.when(name.contains("/entity/P"), both).otherwise(F.array(name))
+    labelled = rows.where(F.col("label") != "").select(F.explode(names).alias("name"), "label")
+    return labelled.groupBy("name").agg(F.min("label").alias("label"))
 
 
 def _digest(parts: list[str]) -> str:

@@ -21,7 +21,6 @@ from kglib.io.readers.blocks import SAMPLE_LINES
 from kglib.io.readers.files import InputFile
 from kglib.io.readers.headers import Columns
 from kglib.io.readers.rows import (
-    LABELS,
     MARKS,
     MAX_MENTIONS,
     NUMBER_TYPES,
@@ -134,14 +133,16 @@ def _plain_conditions(row_type: RowType, columns: Columns) -> Iterator[Column]:
         elif role == "confidence":
             yield cell.isNull() | cell.rlike(r"^[0-9.E-]+\z")
             yield (_plain_value(role, columns) > 0) & (_plain_value(role, columns) <= 1)
+        elif role == "decision":
+            yield cell.isin("accept", "reject")
         elif role == "mentions":
             yield cell.isNull() | cell.rlike(r"^[1-9][0-9]{0,14}\z")
         else:
             # Regular expressions would take several times as long.
             plain = (cell >= "!") & ~cell.endswith(" ") & (F.length(cell) == F.octet_length(cell))
-            for text in ["\n", "\r", "\t", "\0", *(["  ", "\f"] if role == "label" else [])]:
+            for text in ["\n", "\r", "\t", "\0", *(["  ", "\f"] if role == row_type.content else [])]:
                 plain &= ~cell.contains(text)
-            yield cell.isNull() | plain if role == "source" else plain
+            yield cell.isNull() | plain if role in ("source", "datatype", "language") else plain
     if row_type == QUERIES:
         head, relation, tail = (F.col(role) == UNKNOWN for role in QUERIES.required)
         yield (head != tail) & ~relation
@@ -156,7 +157,9 @@ def _plain_value(role: str, columns: Columns) -> Column:
 
 
 def _is_unused(row_type: RowType) -> Column:
-    return {TRIPLES: F.col("confidence") == 0, LABELS: F.col("label") == ""}.get(row_type, F.lit(False))
+    if row_type.content:
+        return F.col(row_type.content) == ""
+    return F.col("confidence") == 0 if row_type == TRIPLES else F.lit(False)
 
 
 def _check_in_python(cells: DataFrame, folder: Location, summary: ReadSummary) -> DataFrame:

@@ -112,7 +112,7 @@ def read_split(split: Split, limits: Limits, report: SplitReport, threads: int) 
 
 def write_rows(tables: Iterable[pa.Table], schema: pa.Schema, sink: Path | pa.NativeFile) -> None:
     """Write rows as one Parquet file, with the options that cost the least time."""
-    repetitive = ["kind", "relation", "confidence", "mentions", "source"]
+    repetitive = ["kind", "relation", "tag", "attribute", "confidence", "mentions", "source"]
     with pq.ParquetWriter(
         sink, schema, compression="snappy", use_dictionary=repetitive, write_statistics=["kind"]
     ) as writer:

@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from kglib.errors import EmptyInputError, InputError, LimitError
 from kglib.io.locations import Location
 from kglib.io.readers.blocks import too_long
-from kglib.io.readers.rows import MARKS, TRIPLES, RowType
+from kglib.io.readers.rows import DECISIONS, MARKS, TRIPLES, RowType
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.splits import Limits, SplitReport
 from kglib.io.readers.tally import MARKED_FALSE, Tally
 
 log = logging.getLogger("kglib")
+FREEBASE_IRIS = {"namespace": "http://rdf.freebase.com/ns/", "slash": "."}  # /m/06rf7 was shortened from ns/m.06rf7
 
 
 class Reject(NamedTuple):
@@ -99,9 +100,14 @@ class ReadSummary:
                 self.unterminated.append(report.file)
 
     def check(self) -> None:
-        """Once all is read: refuse an input with too many malformed lines, or with no rows."""
+        """Once all is read: refuse an input with too many malformed lines, or with no rows. Decisions may be none."""
         self._check_malformed()
-        if not self._counts()[0].get(self.row_type.noun):
+        if not self._counts()[0].get(self.row_type.noun) and self.row_type != DECISIONS:
+            if self.tally.kept["schema"] and self.row_type == TRIPLES:
+                raise EmptyInputError(
+                    f"{self.source} holds a schema and no facts; give it as --schema beside the triples or, "
+                    "to take its axioms as the facts, set input.axioms to facts."
+                )
             dropped = ", ".join(f"{count:,} {why}" for why, count in self._counts()[1].items())
             state = f"holds no {self.row_type.noun} (lines dropped: {dropped or 0})" if self.tally.lines else "is empty"
             raise EmptyInputError(
@@ -152,6 +158,7 @@ class ReadSummary:
             "source": self.source,
             "format": self.format,
             "files": self.files,
+            "iris": FREEBASE_IRIS if self.format == "freebase" else None,
             "columns": self.columns,
             "ignored_columns": [name for (name,) in self.declared("ignored")],
             "first_fact": list(self.tally.first),

@@ -12,7 +12,7 @@ from kglib.errors import InputError
 from kglib.io.readers.blocks import SAMPLE_LINES
 from kglib.io.readers.files import InputFile, reading
 from kglib.io.readers.headers import Columns, FirstValues, columns_by_name, columns_by_position, is_positional
-from kglib.io.readers.rows import TRIPLES, RowType
+from kglib.io.readers.rows import ATTRIBUTES, TRIPLES, RowType
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 NOT_PARQUET = "is not whole Parquet files of one table; copy it again, or name the files with a glob"
@@ -20,7 +20,8 @@ NOT_PARQUET = "is not whole Parquet files of one table; copy it again, or name t
 
 def columns_in_order(row_type: RowType, width: int, header: Sequence[str] = ()) -> Columns:
     """The columns of a table whose header, if it has one, says nothing."""
-    positions = {role: index for index, role in enumerate(row_type.roles[:width])}
+    roles = ("entity", "attribute", "value") if row_type == ATTRIBUTES and width > 2 else row_type.roles[:width]
+    positions = {role: index for index, role in enumerate(roles)}
     return Columns(positions, tuple(header), order_assumed=row_type == TRIPLES)
 
 

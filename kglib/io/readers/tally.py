@@ -10,11 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglib.io.readers.headers import Columns
-from kglib.io.readers.rows import LABELS, TRIPLES, RowType, check_rows
+from kglib.io.readers.rows import TRIPLES, RowType, check_rows
 
 EXCERPT_BYTES = 300
 MARKED_FALSE = "marked false"
-NO_LABEL = "no label"
 
 
 class Problem(NamedTuple):
@@ -54,9 +53,9 @@ class Tally:
         self.first = self.first or later.first
 
     def count_rows(self, row_type: RowType, rows: int, unused: int) -> None:
-        """Enter well-formed rows, of which some are `unused`: triples that are marked false, or empty labels."""
+        """Enter well-formed rows, of which some are `unused`: triples marked false, or rows without content."""
         self.kept[row_type.noun] += rows - unused
-        self.dropped[NO_LABEL if row_type == LABELS else MARKED_FALSE] += unused
+        self.dropped[f"no {row_type.content}" if row_type.content else MARKED_FALSE] += unused
 
     def note_first(self, rows: pa.Table, roles: tuple[str, ...]) -> None:
         """Remember the first of the rows, unless there was an earlier one."""
@@ -79,10 +78,10 @@ class Tally:
                 self.reject(int(lines[index]) + 1, cause, text(lines[index]))
             rows = rows.take(np.delete(np.arange(len(rows)), list(causes)))
         used = np.ones(len(rows), bool)
-        if row_type in (TRIPLES, LABELS):
-            used = np.asarray(
-                pc.not_equal(rows["label"], "") if row_type == LABELS else pc.greater(rows["confidence"], 0)
-            )
+        if row_type.content:
+            used = np.asarray(pc.not_equal(rows[row_type.content], ""))
+        elif row_type == TRIPLES:
+            used = np.asarray(pc.greater(rows["confidence"], 0))
         self.count_rows(row_type, len(rows), int(np.count_nonzero(~used)))
         self.declared |= columns.declarations()
         self.note_first(rows.take(np.flatnonzero(used)[:1]), row_type.required)
