@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from kglib.errors import SettingsError, did_you_mean
 from kglib.graph.settings import HoldOutSettings
 from kglib.kgipsl.settings import StageSettings
-from kglib.ranking.errors.settings import DetectorSettings
+from kglib.ranking.errors.settings import DetectorSettings, SuspectSettings
 from kglib.store.settings import NightlySettings
 
 PRESETS = files("kglib") / "presets"
@@ -38,6 +38,7 @@ class Settings(StageSettings):
     detector: DetectorSettings = Field(default_factory=DetectorSettings)
     holdout: HoldOutSettings = Field(default_factory=HoldOutSettings)
     nightly: NightlySettings = Field(default_factory=NightlySettings)
+    suspects: SuspectSettings = Field(default_factory=SuspectSettings)
 
 
 def load_settings(

@@ -22,7 +22,8 @@ from kglib.nightly.request import Published, Request, fingerprints_of, open_publ
 from kglib.settings import load_settings
 from kglib.spark.progress import log, recording_stages, stage
 from kglib.spark.session import check_session
-from kglib.store.nightly_store import FORMAT, PREDICTIONS, SUMMARY, Store
+from kglib.store.nightly_store import FORMAT, SUMMARY, Store
+from kglib.store.run_folder import PREDICTIONS
 
 __all__ = ["nightly", "rollback"]
 

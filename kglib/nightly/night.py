@@ -1,4 +1,4 @@
-"""One night's stages, in order: graph, model, gate, rejects, predictions, changes and report."""
+"""One night's stages, in order: graph, model, gate, rejects, predictions, suspects, changes and report."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,14 +26,16 @@ from kglib.ranking.ranks import metrics_of
 from kglib.spark.progress import log, stage
 from kglib.spark.table import SparkTable, Table, on_engine
 from kglib.store.files import read_json
-from kglib.store.nightly_store import CHANGES, PREDICTIONS, QUARANTINE, REJECTS, Store
+from kglib.store.nightly_store import CHANGES, QUARANTINE, REJECTS, Store
 from kglib.store.parts import record_part
-from kglib.store.run_folder import METRICS
+from kglib.store.run_folder import METRICS, PREDICTIONS, SUSPECTS
+from kglib.workflows.fitting import write_program
 from kglib.workflows.ingest import Inputs, ingest
 from kglib.workflows.job import Job, Output
 from kglib.workflows.prediction import GAP_ORDER, fill_gaps
 from kglib.workflows.reporting import Changes, write_report
 from kglib.workflows.run import Run
+from kglib.workflows.suspects import find_suspects
 from kglib.workflows.training import held_out_counts, train, validate_fold
 
 LEARNED_SIZES = "learned_sizes.json"  # in the model's folder: the relations' sizes when it was trained
@@ -100,6 +102,7 @@ class Night:
                 rejects["unknown_names"],
                 tuple(rejects["example"]),
             )
+        summary["suspects"] = draft.stage("suspects", predicted, self._suspect)
         compared = digest(predicted, summary["previous"], self.settings.nightly.least_change)
         summary["changes"] = draft.stage("changes", compared, self._compare) or None
         draft.stage("report", digest(compared, summary["objections"]), self._report)
@@ -213,6 +216,9 @@ class Night:
             unmatched = unmatched_rejects(rejects, on_spark.frame, self.run.graph)
             return {"rows": rows, "rejected": found.count() - rows, "rejects": unmatched}
 
+    def _suspect(self) -> Result:
+        return {"rows": self._write(find_suspects(self._job(), Output()), SUSPECTS).count()}
+
     def _compare(self) -> Result:
         if not self.live:
             return {}
@@ -232,6 +238,7 @@ class Night:
         if self.live and self.summary["changes"]:
             changes = Changes(SparkTable(self._read(self.run, CHANGES)), self.summary, self.live.summary)
         self.run.write_json(METRICS, metrics)
+        write_program(self.run, self.settings)
         seconds = self.summary["seconds"] | self.draft.seconds
         write_report(self._job(), metrics, SparkTable(self._read(self.run, PREDICTIONS)), seconds, changes)
         return {}

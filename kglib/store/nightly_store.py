@@ -24,12 +24,12 @@ from kglib.store.manifest import (
     read_manifest,
     read_pointer,
 )
-from kglib.store.run_folder import PART, RunFolder
+from kglib.store.run_folder import PART, PREDICTIONS, SUSPECTS, RunFolder
 
 FORMAT = 1
 SUMMARY, JOURNAL, QUARANTINE = "summary.json", "stages.json", "quarantine.jsonl"
-PREDICTIONS, CHANGES, REJECTS = "predictions", "changes", "rejects"
-TABLES = (PREDICTIONS, CHANGES, REJECTS)
+CHANGES, REJECTS = "changes", "rejects"
+TABLES = (PREDICTIONS, SUSPECTS, CHANGES, REJECTS)
 
 log = logging.getLogger("kglib")
 

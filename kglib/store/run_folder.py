@@ -34,8 +34,9 @@ from kglib.store.manifest import (
 )
 from kglib.store.parts import check_part, record_part
 
-METRICS, REPORT = "metrics.json", "report.html"
-OUTDATED = (METRICS, REPORT)  # by a new graph or model
+METRICS, REPORT, REVIEW = "metrics.json", "report.html", "review.html"
+OUTDATED = (METRICS, REPORT, REVIEW)  # by a new graph or model
+PREDICTIONS, SUSPECTS = "predictions", "suspects"  # the two lists of `run` and `nightly`
 KINDS = ("graph", "model")
 PART = re.compile(r"(graph|model|work)-[0-9a-f]{16}")
 LEASE_SECONDS = 120  # not a setting, since all writers of a folder must agree on it

@@ -1,4 +1,4 @@
-"""The main job: train, evaluate, predict and report."""
+"""The main job: train, evaluate, predict, audit and report."""
 
 import pyarrow as pa
 from pyspark.sql import SparkSession
@@ -10,7 +10,7 @@ from kglib.io.outputs import check_writable
 from kglib.io.readers.sources import Source
 from kglib.settings import Settings
 from kglib.spark.progress import recording_stages
-from kglib.store.run_folder import OUTDATED
+from kglib.store.run_folder import OUTDATED, PREDICTIONS, SUSPECTS
 from kglib.workflows.evaluation import evaluate
 from kglib.workflows.fitting import fit
 from kglib.workflows.ingest import Inputs
@@ -19,8 +19,7 @@ from kglib.workflows.job import Job, Output
 from kglib.workflows.prediction import fill_gaps
 from kglib.workflows.reporting import Report, write_report
 from kglib.workflows.run import Run
-
-PREDICTIONS = "predictions"
+from kglib.workflows.suspects import find_suspects
 
 
 def example_inputs() -> tuple[Inputs, Source]:
@@ -45,9 +44,11 @@ def complete(
         with Run.claim(folder) as run, run.scratch() as scratch:
             run.check_free(*OUTDATED)
             check_writable(folder / PREDICTIONS)
+            check_writable(folder / SUSPECTS)
             if test is not None:
                 read_facts(spark, test, settings.input, scratch)
         job = Job(spark, fit(spark, inputs, negatives, settings, folder), settings)
         metrics = {"valid": job.run.model.summary["valid"]} if test is None else evaluate(job, test)
         predictions = fill_gaps(job, Output(folder / PREDICTIONS))
+        find_suspects(job, Output(folder / SUSPECTS))
         return write_report(job, metrics, predictions, seconds)

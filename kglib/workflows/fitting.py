@@ -26,7 +26,7 @@ def fit(spark: SparkSession, inputs: Inputs, negatives: Source | None, settings:
         model = train(spark, graph, settings, run.new_part("model"))
         run.commit(settings=settings.model_dump(), graph=graph.folder.name, model=model.folder.name)
         run.drop(*OUTDATED)
-        _write_program(run, settings)
+        write_program(run, settings)
     return run
 
 
@@ -51,10 +51,11 @@ def copy_run(run: Run, settings: Settings, target: Location) -> None:
         copy_files(run.model.folder, model)
         copy.commit(settings=settings.model_dump(), graph=graph.name, model=model.name)
         copy.drop(*OUTDATED)
-        _write_program(copy, settings)
+        write_program(copy, settings)
 
 
-def _write_program(run: Run, settings: Settings) -> None:
+def write_program(run: Run, settings: Settings) -> None:
+    """Write the rules in force: the model's, and the user's own."""
     if settings.joint.enabled:
         run.write(PROGRAM_TEXT, read_program(run.model).text(settings.joint.rules).encode())
     else:

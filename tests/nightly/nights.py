@@ -14,6 +14,7 @@ QUICK = {
     "joint.learning.queries": "300",
     "joint.learning.facts": "100",
     "nightly.small_relation": "0.001",
+    "suspects.budget": "300",
     "predict.budget": "600",
     "predict.min_probability": "0.03",
 }
@@ -50,6 +51,8 @@ def assert_whole(run):
     assert len(pd.read_parquet(run / manifest["graph"] / "facts")) == summary["graph"]["facts"]
     assert (run / manifest["model"] / "summary.json").exists()
     assert len(table(run)) == summary["predictions"]["rows"] > 0
+    assert len(table(run, "suspects")) == summary["suspects"]["rows"]
+    assert (run / "program.psl").exists()
     assert (run / "report.html").read_text().endswith("</html>")
 
 

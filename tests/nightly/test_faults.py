@@ -20,7 +20,7 @@ from tests.nightly.nights import (
     summary_of,
 )
 
-STAGES = ["graph", "model", "gate", "rejects", "predictions", "changes", "report"]
+STAGES = ["graph", "model", "gate", "rejects", "predictions", "suspects", "changes", "report"]
 
 
 class Killed(BaseException):

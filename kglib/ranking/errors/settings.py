@@ -10,3 +10,10 @@ class DetectorSettings(Section):
 
     facts: int = Field(default=6000, ge=0)
     """The most stored facts that it learns from, each beside a planted error. With 0, `audit` goes by score alone."""
+
+
+class SuspectSettings(Section):
+    """How `run` and `nightly` look for wrong facts."""
+
+    budget: int | None = Field(default=5000, ge=1)
+    """The stored facts that are judged, drawn by a hash of their names. Unset: all."""
