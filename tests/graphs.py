@@ -29,7 +29,7 @@ def key_of(name):
     return int.from_bytes(hashlib.sha1(name.encode()).digest()[:8], signed=True)
 
 
-def index_of(triples, folder, held_out=(), confidences=None, twins=None):
+def index_of(triples, folder, held_out=(), confidences=None, twins=None, labels=None):
     """`held_out` has (head, relation, tail, fold) rows, whose facts must be among the triples.
 
     `confidences` maps some triples to theirs, and `twins` some relations' ids to their `Twin`.
@@ -44,7 +44,8 @@ def index_of(triples, folder, held_out=(), confidences=None, twins=None):
         return [str(folder / f"{name}.parquet")]
 
     def dictionary(name, names):
-        return write(name, {"name": names, "label": pa.nulls(len(names), pa.string()), "key": list(map(key_of, names))})
+        texts = pa.array(map((labels or {}).get, names), pa.string(), size=len(names))
+        return write(name, {"name": names, "label": texts, "key": list(map(key_of, names))})
 
     def facts(name, rows):
         ids = [(entity_id[head], relation_id[relation], entity_id[tail], *rest) for head, relation, tail, *rest in rows]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from kglib.cli.options import open_job, output_options, run_option, settings_options
-from kglib.cli.printing import print_fact
+from kglib.cli.printing import print_fact, print_json
 from kglib.errors import InputError
 from kglib.io.locations import locate
 from kglib.spark.engine import running
@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from kglib.workflows.job import Job, Output
 
 top_option = click.option("--top", type=click.IntRange(1, 10_000), metavar="K", help="The most answers for a query.")
+printing_option = click.option(
+    "--format", type=click.Choice(["text", "json"], case_sensitive=False), default="text", show_default=True
+)
 
 
 def rules_option(job: Callable[..., None]) -> Callable[..., Any]:
@@ -123,15 +126,27 @@ def rules(run: str, out: str, format: Any, conf: str | None, overrides: dict[str
 @click.argument("relation")
 @click.argument("tail")
 @top_option
+@printing_option
 @settings_options
 @rules_option
 def ask(
-    run: str, head: str, relation: str, tail: str, top: int | None, conf: str | None, overrides: dict[str, str]
+    run: str,
+    head: str,
+    relation: str,
+    tail: str,
+    top: int | None,
+    format: str,
+    conf: str | None,
+    overrides: dict[str, str],
 ) -> None:
     """Answer one question, without Spark. Any one part may be '?'."""
     from kglib.api import Model
 
-    for answer in Model.open(run, conf, overrides).ask(head, relation, tail, top):
+    answers = Model.open(run, conf, overrides).ask(head, relation, tail, top)
+    if format == "json":
+        print_json([answer._asdict() for answer in answers])
+        return
+    for answer in answers:
         if answer.stored:
             print_fact("stored", f"{answer.text} ({answer.probability:.1%} if it were not)", answer.evidence_items)
         else:
@@ -142,11 +157,16 @@ def ask(
 @run_option
 @click.argument("entity")
 @click.option("--top", type=click.IntRange(1), metavar="K", help="The most facts to list.")
-def about(run: str, entity: str, top: int | None) -> None:
+@printing_option
+def about(run: str, entity: str, top: int | None, format: str) -> None:
     """List an entity's most important facts, without Spark."""
     from kglib.api import Model
 
-    for fact in Model.open(run).about(entity, top):
+    facts = Model.open(run).about(entity, top)
+    if format == "json":
+        print_json([fact._asdict() for fact in facts])
+        return
+    for fact in facts:
         print_fact(f"{fact.importance:.1%}", fact.text)
 
 

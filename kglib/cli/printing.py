@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
@@ -73,6 +74,11 @@ def print_fact(verdict: str, fact: str, evidence_items: Iterable[dict[str, Any]]
     click.echo(f"{verdict:>6}  {printable(fact)}")
     for item in evidence_items:
         click.echo(f"          {printable(item['text'])}")
+
+
+def print_json(rows: list[dict[str, Any]]) -> None:
+    """One JSON array, in ASCII, so that it suits any terminal and no name steers it."""
+    click.echo(json.dumps(rows, indent=2))
 
 
 def printable(text: str) -> str:

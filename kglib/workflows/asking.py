@@ -37,6 +37,9 @@ class Answer(NamedTuple):
     text: str  # the fact in readable labels
     implied: bool
     evidence_items: list[dict[str, Any]]
+    head_label: str | None
+    relation_label: str | None
+    tail_label: str | None
 
 
 class RankedFact(NamedTuple):
@@ -112,6 +115,7 @@ def _verdicts(joint: JointStage, heads: Any, relations: Any, tails: Any) -> list
 
 
 def _answer(index: Index, row: dict[str, Any]) -> Answer:
-    labels = [index.dictionary(part).readable(row[f"{part}_id"]) for part in PARTS]
-    fields = {"stored": False, **row, "text": fact_text(*labels)}
+    labels = {f"{part}_label": index.dictionary(part).labels[row[f"{part}_id"]] or None for part in PARTS}
+    text = fact_text(*(labels[f"{part}_label"] or row[part] for part in PARTS))
+    fields = {"stored": False, **row, **labels, "text": text}
     return Answer(**{name: fields[name] for name in Answer._fields})

@@ -21,7 +21,7 @@ from kglib.spark.table import SortKey, Table, groups_of, on_engine
 from kglib.workflows import audit
 from kglib.workflows.inputs import read_facts
 from kglib.workflows.job import Job, Output
-from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids
+from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids, with_labels
 
 if TYPE_CHECKING:
     from kglib.io.readers.sources import Source
@@ -40,7 +40,7 @@ def score_triples(job: Job, source: Source, output: Output) -> Table:
         spark = job.spark_for(QUERIES_PER_FACT * sum(counts.values()))
         with stage(spark, "score"):
             joint = job.joint(spark)
-            verdicts = judge_triples(joint, on_engine(spark, triples), counts)
+            verdicts = with_labels(judge_triples(joint, on_engine(spark, triples), counts), joint.view.graph)
             return output.deliver(joint.checked(verdicts.save(scratch / "unsorted")), ORDER)
 
 
@@ -50,7 +50,8 @@ def audit_graph(job: Job, budget: int | None, output: Output) -> Table:
     spark = job.spark_for(audit.QUERIES_PER_FACT * min(facts, budget or facts) + facts / SCANNED_PER_QUERY)
     with job.scratch(output) as scratch, stage(spark, "audit"):
         joint = job.joint(spark)
-        return output.deliver(joint.checked(audit.audit(joint, budget).save(scratch / "unsorted")), audit.ORDER)
+        verdicts = with_labels(audit.audit(joint, budget), joint.view.graph)
+        return output.deliver(joint.checked(verdicts.save(scratch / "unsorted")), audit.ORDER)
 
 
 def judge_triples(joint: JointStage, triples: Table, relation_rows: Mapping[str, int]) -> Table:

@@ -22,7 +22,7 @@ from kglib.spark.table import SortKey, Table, distribute, groups_of, on_engine
 from kglib.spark.tasks import pack, task_count
 from kglib.workflows.inputs import read_queries
 from kglib.workflows.job import Job, Output
-from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids
+from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids, with_labels
 
 if TYPE_CHECKING:
     from kglib.io.readers.sources import Source
@@ -65,6 +65,7 @@ def fill_gaps(job: Job, output: Output) -> Table:
             distribute(spark, groups, choose, QUERY_SCHEMA), dict(zip(names, budgets.tolist(), strict=True))
         )
         judged = joint(_best_answers(queries, model, settings.min_probability), Purpose.GAPS, total * each)
+        judged = with_labels(judged, model.graph)
         return output.deliver(joint.checked(judged.save(scratch / "unsorted")), GAP_ORDER)
 
 
@@ -81,6 +82,7 @@ def answer_queries(job: Job, source: Source, output: Output) -> Table:
             _check_names(asked, joint.view)
             answers = answers_to(joint, spread(asked.map(_known_queries, QUERY_SCHEMA), counts), total)
             answers = answers.map(_with_asked, answers.schema.append(pa.field("asked", pa.string())))
+            answers = with_labels(answers, joint.view.graph)
             return output.deliver(joint.checked(answers.save(scratch / "unsorted")), ANSWER_ORDER)
 
 

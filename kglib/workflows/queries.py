@@ -1,4 +1,4 @@
-"""Turns users' names into ids, and spreads queries over tasks so that an edge type's are asked together."""
+"""Turns users' names into ids and ids into labels, and spreads queries over tasks by their edge types."""
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,6 +15,7 @@ from kglib.spark.table import Table
 from kglib.spark.tasks import task_count
 
 QUERY_FIELDS = [("edge_type", pa.int64()), ("entity", pa.int64())]
+LABEL_COLUMNS = tuple(f"{part}_label" for part in PARTS)
 SLICE_ROWS = 256  # a relation with more rows is spread over tasks
 
 
@@ -35,6 +36,25 @@ def _ids(dictionary: Dictionary, names: pa.Array) -> pa.Array:
         text = names[row].as_py().encode()
         ids[row] = -1 - (zlib.crc32(text) << 30 ^ zlib.adler32(text))
     return pa.array(ids, mask=absent)
+
+
+def with_labels(rows: Table, graph: GraphView) -> Table:
+    """Adds `head_label`, `relation_label` and `tail_label` to rows with ids. What has no label gets null."""
+
+    def look_up(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        index = graph.open()
+        for batch in batches:
+            labels = {f"{part}_label": _labels(index.dictionary(part), batch[f"{part}_id"]) for part in PARTS}
+            yield with_columns(batch, labels)
+
+    return rows.map(look_up, pa.schema([*rows.schema, *((name, pa.string()) for name in LABEL_COLUMNS)]))
+
+
+def _labels(dictionary: Dictionary, ids: pa.Array) -> pa.Array:
+    numbers = ids.fill_null(-1).to_numpy()
+    unknown = (numbers < 0) | (numbers >= len(dictionary))
+    labels = dictionary.labels.take(pa.array(numbers, mask=unknown))
+    return pc.if_else(pc.equal(labels, ""), None, labels)
 
 
 def is_known(rows: pa.RecordBatch | pa.Table) -> pa.Array:

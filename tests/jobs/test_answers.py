@@ -1,3 +1,4 @@
+import json
 import re
 
 import numpy as np
@@ -36,7 +37,7 @@ def test_queries_get_their_top_answers_however_improbable(cli, model, tsv, tmp_p
     options = "--queries", queries, "--top", 350, "--out", tmp_path / "out", "--format", "tsv"
     assert cli("predict", "--run", model.run.folder, *options)[0] == 0
     answers = pd.read_csv(tmp_path / "out" / "table.tsv", sep="\t")
-    assert list(answers.columns) == [*PREDICTION_COLUMNS, "implied"]
+    assert list(answers.columns) == [*PREDICTION_COLUMNS, "implied", *(f"{part}_label" for part in PARTS)]
     assert not triples_of(answers) & facts
     assert answers.missing.tolist() == ["head"] * 350 + ["tail"] * 350
     for _, listed in answers.groupby("missing"):
@@ -123,3 +124,11 @@ def test_rules_are_listed_from_head_to_tail(model):
     rules = model.rules().to_pandas().query("relation == 'nationality'").set_index("rule")
     assert rules.loc["X —born_in→ A —located_in→ Y"].confidence > 0.7
     assert rules.index.is_unique
+
+
+def test_ask_and_about_print_json(cli, model):
+    code, printed = cli("ask", "--run", model.run.folder, "tom alder", "Studied at", "?", "--format", "json")
+    assert code == 0
+    assert json.loads(printed) == [answer._asdict() for answer in model.ask("Tom Alder", "studied_at", "?")] != []
+    printed = cli("about", "--run", model.run.folder, "Tom Alder", "--format", "json")[1]
+    assert json.loads(printed) == [fact._asdict() for fact in model.about("Tom Alder")] != []
