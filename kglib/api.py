@@ -56,17 +56,21 @@ class Completer:
         labels: Source | None = None,
         path: Place | None = None,
         negatives: Source | None = None,
+        decisions: Source | None = None,
     ) -> Model[DataFrame]:
         """Train, and keep the run in the folder `path`. On local Spark it may be left out, for a temporary run.
 
-        `negatives` are triples known to be false, from which `score` learns to tell true from false.
+        `negatives` are triples known to be false, from which `score` learns to tell true from false. `decisions` are
+        rows of head, relation, tail and `accept` or `reject`. Every later call obeys both, and the folder keeps them.
         """
         from kglib.workflows.fitting import Inputs, fit
 
         if path is None and not is_local(self.spark):
             raise OutputError("On a cluster, give fit() a `path` that every node can write, for the run's folder.")
         folder = temporary_folder() if path is None else locate(path, self.spark)
-        return Model(self.spark, fit(self.spark, Inputs(triples, valid, labels), negatives, self.settings, folder))
+        return Model(
+            self.spark, fit(self.spark, Inputs(triples, valid, labels), negatives, self.settings, folder, decisions)
+        )
 
 
 class Model(Generic[Frame]):

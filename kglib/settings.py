@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from kglib.decisions.settings import DecisionSettings
 from kglib.errors import SettingsError, did_you_mean
 from kglib.graph.settings import HoldOutSettings
 from kglib.kgipsl.settings import StageSettings
@@ -35,6 +36,7 @@ TRAINING_ONLY = (
 class Settings(StageSettings):
     """Every setting of every job."""
 
+    decisions: DecisionSettings = Field(default_factory=DecisionSettings)
     detector: DetectorSettings = Field(default_factory=DetectorSettings)
     holdout: HoldOutSettings = Field(default_factory=HoldOutSettings)
     nightly: NightlySettings = Field(default_factory=NightlySettings)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from kglib.cli.answering import rules_option
+from kglib.cli.decisions import print_decisions
 from kglib.cli.options import job_session, open_job, run_option, settings_options
 from kglib.cli.printing import print_graph, print_metrics, print_predictions
 from kglib.io.locations import locate
@@ -17,7 +18,12 @@ if TYPE_CHECKING:
 
 TRIPLES_HELP = "The facts: a file, folder or glob, or table:NAME."
 valid_option = click.option("--valid", metavar="PATH", help="Validation facts; by default some are held out.")
-negatives_option = click.option("--negatives", metavar="PATH", help="False triples, to learn what `score` accepts.")
+negatives_option = click.option(
+    "--negatives", metavar="PATH", help="False triples. They are rejected, and teach `score`."
+)
+decisions_option = click.option(
+    "--decisions", metavar="PATH", help="Rows of head, relation, tail and accept or reject. They add to earlier ones."
+)
 labels_option = click.option("--labels", metavar="PATH", help="Readable labels for the names.")
 
 
@@ -32,6 +38,7 @@ def _session_for(triples: str | None) -> AbstractContextManager[SparkSession]:
 @click.option("--triples", metavar="PATH", help=f"{TRIPLES_HELP} By default, the embedded example.")
 @valid_option
 @negatives_option
+@decisions_option
 @click.option("--test", metavar="PATH", help="Facts to evaluate on.")
 @labels_option
 @click.option("--out", default="kglib-run", show_default=True, metavar="RUN", help="The run folder.")
@@ -41,6 +48,7 @@ def run(
     triples: str | None,
     valid: str | None,
     negatives: str | None,
+    decisions: str | None,
     test: str | None,
     labels: str | None,
     out: str,
@@ -50,6 +58,7 @@ def run(
     """Train, evaluate, predict and report."""
     from kglib.settings import load_settings
     from kglib.workflows.complete import Inputs, complete, example_inputs
+    from kglib.workflows.run import Run
 
     if triples is None and (valid or test or labels):
         raise click.UsageError("--valid, --test and --labels need --triples.")
@@ -57,8 +66,9 @@ def run(
     inputs, tests = (Inputs(triples, valid, labels), test) if triples else example_inputs()
     with _session_for(triples) as spark:
         folder = locate(out, spark)
-        report = complete(spark, inputs, tests, negatives, settings, folder)
+        report = complete(spark, inputs, tests, negatives, settings, folder, decisions)
         print_graph(report.findings.graph)
+        print_decisions(Run.open(folder).decision_summary)
         print_metrics(report.findings.metrics)
         print_predictions(report.findings)
         click.echo(f"\nThe run is in {folder}; open {report.file} for the whole report.")
@@ -83,6 +93,7 @@ def ingest(triples: str, labels: str | None, out: str, conf: str | None, overrid
 @click.option("--triples", required=True, metavar="PATH", help=TRIPLES_HELP)
 @valid_option
 @negatives_option
+@decisions_option
 @labels_option
 @click.option("--out", required=True, metavar="RUN", help="The run folder.")
 @settings_options
@@ -91,6 +102,7 @@ def train(
     triples: str,
     valid: str | None,
     negatives: str | None,
+    decisions: str | None,
     labels: str | None,
     out: str,
     conf: str | None,
@@ -100,8 +112,9 @@ def train(
     from kglib.api import Completer
 
     with _session_for(triples) as spark:
-        model = Completer(spark, conf, overrides).fit(triples, valid, labels, out, negatives)
+        model = Completer(spark, conf, overrides).fit(triples, valid, labels, out, negatives, decisions)
         print_graph(model.run.graph.summary)
+        print_decisions(model.run.decision_summary)
         print_metrics({"valid": model.run.model.summary["valid"]})
 
 

@@ -5,6 +5,8 @@ from typing import Any
 import click
 
 from kglib.cli.answering import rules_option
+from kglib.cli.decisions import print_decisions
+from kglib.cli.learning import decisions_option
 from kglib.cli.options import job_session, lazy_session, settings_options
 from kglib.cli.printing import printable
 from kglib.spark.engine import running
@@ -16,7 +18,8 @@ store_option = click.option("--store", required=True, metavar="DIR", help="The f
 @click.option("--dump", required=True, metavar="PATH", help="Tonight's facts: a file, folder or glob, or table:NAME.")
 @store_option
 @click.option("--labels", metavar="PATH", help="Readable labels for the names.")
-@click.option("--rejects", metavar="PATH", help="Facts never to predict. By default, the live run's list.")
+@click.option("--rejects", metavar="PATH", help="False facts. The list replaces the last, which else goes on.")
+@decisions_option
 @click.option("--retrain", is_flag=True, help="Train a new model, whatever the policy says.")
 @click.option("--force", is_flag=True, help="Publish even if the gate objects.")
 @settings_options
@@ -32,7 +35,7 @@ def nightly(dump: str, store: str, overrides: dict[str, str], **options: Any) ->
     if summary["status"] == "published":
         _print_night(summary)
     elif summary["run"] == summary["current"]:
-        click.echo("The dump and the settings are unchanged; there is nothing to do.")
+        click.echo("The dump, the decisions and the settings are unchanged; there is nothing to do.")
     else:
         click.echo(f"This dump made the run {summary['run']}, which was rolled back; --force publishes it anew.")
     click.echo(f"The live run is {store.rstrip('/')}/runs/{summary['current']}.")
@@ -46,12 +49,12 @@ def _print_night(summary: dict[str, Any]) -> None:
     origin = f"Trained a model: {model['reason']}." if model["retrained"] else f"Kept the model of {model['trained']}."
     click.echo(printable(origin))
     click.echo(f"MRR is {summary['gate']['mrr']:.3f} on {summary['gate']['queries']:,} held-out queries.")
-    click.echo(f"Published {predictions['rows']:,} predictions; the reject list removed {predictions['rejected']:,}.")
-    if summary["rejects"] and summary["rejects"]["unmatched"]:
-        click.echo(f"{summary['rejects']['unmatched']:,} of {predictions['reject_list']:,} rejects matched none.")
-    if changes := summary["changes"]:
-        counts = ", ".join(f"{count:,} {kind}" for kind, count in changes.items())
-        click.echo(f"Since {summary['previous']}: {counts}.")
+    print_decisions(summary["decisions"])
+    click.echo(f"Published {predictions['rows']:,} predictions and {summary['suspects']['rows']:,} suspects.")
+    for name, key in (("Predictions", "changes"), ("Suspects", "suspect_changes")):
+        if summary[key]:
+            counts = ", ".join(f"{count:,} {kind}" for kind, count in summary[key].items())
+            click.echo(f"{name} since {summary['previous']}: {counts}.")
 
 
 @click.command()

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from kglib.arrays import Floats, Ints
-from kglib.columns import PARTS
 from kglib.graph.sampling import allot
 from kglib.graph.splits import Fold
 from kglib.graph.stored import StoredGraph
@@ -26,10 +25,7 @@ from kglib.spark.progress import log, stage
 from kglib.spark.tasks import gather, pack, task_count
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
-
-    from kglib.io.locations import Location
-    from kglib.io.readers.sources import Source
+    pass
 
 NEGATIVES = "negatives.json"  # in the graph's folder
 MOST_NEGATIVES = 20_000
@@ -52,17 +48,6 @@ class Findings(NamedTuple):
     predictions: Facts
     probabilities: Floats
     verdicts: Verdicts
-
-
-def read_negatives(spark: SparkSession, source: Source, settings: StageSettings, scratch: Location) -> list[list[str]]:
-    """Triples that the user knows to be false; of very many, a sample."""
-    from pyspark.sql import functions as F
-
-    from kglib.io.readers.sources import read_triples
-
-    facts = read_triples(spark, source, settings.input.without_layout(), scratch, keep_false=True).facts
-    sample = facts.select(*PARTS).distinct().orderBy(F.xxhash64(F.lit(settings.seed), *PARTS)).take(MOST_NEGATIVES)
-    return [list(row) for row in sample]
 
 
 def learn_joint(session: Session, graph: StoredGraph, model: StoredModel, held: Ints, settings: StageSettings) -> None:

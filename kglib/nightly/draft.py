@@ -67,6 +67,13 @@ class Draft:
         self.seconds |= self._stages[name]["seconds"]
         return self._stages[name]["result"]
 
+    def replace_part(self, name: str, part: str) -> None:
+        """Let a later part stand for that of a finished stage, which is deleted."""
+        if self._stages[name]["result"]["part"] != part:
+            self._stages[name]["result"]["part"] = part
+            self._save()
+            self.tidy()
+
     def _save(self) -> None:
         self._store.guard()
         (self.run.folder / JOURNAL).write_json(self._stages)
@@ -92,8 +99,8 @@ def _intact_stages(folder: Location, graph_fingerprint: str) -> dict[str, Any]:
             return {}
         for part in _parts(stages):
             check_part(folder / part)
-        for table in TABLES:  # each is named after its stage
-            if table in stages and (folder / table).exists():
+        for table, writer in TABLES.items():
+            if writer in stages and (folder / table).exists():
                 result_files(folder / table)
     except (RunError, OutputError):
         return {}

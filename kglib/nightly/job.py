@@ -9,14 +9,18 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from kglib.api import Place
+from kglib.decisions.history import DECISIONS, REJECTS, fingerprint
+from kglib.decisions.stored import applied_to
 from kglib.errors import BusyError, GateError, OutputError, RunError
 from kglib.failures import describe_failure
 from kglib.io.locations import locate
 from kglib.io.outputs import result_files
 from kglib.io.readers.sources import TABLE, Source
+from kglib.nightly.history import load_history, save_history
 from kglib.nightly.night import Night
 from kglib.nightly.request import Published, Request, fingerprints_of, open_published
 from kglib.settings import load_settings
@@ -24,6 +28,7 @@ from kglib.spark.progress import log, recording_stages, stage
 from kglib.spark.session import check_session
 from kglib.store.nightly_store import FORMAT, SUMMARY, Store
 from kglib.store.run_folder import PREDICTIONS
+from kglib.workflows.deciding import receive
 
 __all__ = ["nightly", "rollback"]
 
@@ -35,6 +40,7 @@ def nightly(
     *,
     labels: Source | None = None,
     rejects: Source | None = None,
+    decisions: Source | None = None,
     conf: str | None = None,
     settings: Mapping[str, Any] | None = None,
     retrain: bool = False,
@@ -42,10 +48,11 @@ def nightly(
 ) -> dict[str, Any]:
     """Score a dump and publish the result; returns the summary, whose `status` is `published` or `unchanged`.
 
+    `decisions` and `rejects` are stored before anything else is done, and hold from then on.
     Raises `GateError` if the gate refuses the run and `force` is off, and `BusyError` if another job is writing.
     """
     check_session(spark)
-    request = Request(dump, labels, rejects, load_settings(conf, settings), retrain, force)
+    request = Request(dump, labels, rejects, load_settings(conf, settings), retrain, force, decisions)
     folder = locate(store, spark)
     is_path = isinstance(dump, str) and dump and not dump.startswith(TABLE)
     if is_path and f"{folder.uri}/".startswith(f"{locate(str(dump), spark).uri}/"):
@@ -67,16 +74,17 @@ def nightly(
 
 
 def _rescore(spark: SparkSession, request: Request, store: Store, summary: dict[str, Any]) -> None:
+    history = _receive(spark, request, store)
     try:
         live = open_published(store, summary["previous"]) if summary["previous"] else None
     except RunError as error:
         raise RunError(f"The live run cannot be used: {error} `rollback` makes an earlier one live.") from None
     with recording_stages() as seconds, stage(spark, "fingerprint"):
-        summary |= {"fingerprints": fingerprints_of(spark, request, live), "seconds": seconds}
-    if live and (same := _same_run(store, live, request, summary["fingerprints"]["run"])):
+        summary |= {"fingerprints": fingerprints_of(spark, request, history), "seconds": seconds}
+    if live and (same := _same_run(store, live, request, summary["fingerprints"])):
         summary |= {"status": "unchanged", "run": same}
         return
-    night = Night(spark, request, store, live, summary)
+    night = Night(spark, request, store, live, history, summary)
     try:
         night.build()
     finally:
@@ -87,20 +95,34 @@ def _rescore(spark: SparkSession, request: Request, store: Store, summary: dict[
     summary["status"] = "published"
 
 
-def _same_run(store: Store, live: Published, request: Request, fingerprint: str) -> str | None:
-    """The run made of these very inputs: the live one, or one that a rollback withdrew and that must not come back."""
+def _receive(spark: SparkSession, request: Request, store: Store) -> pa.Table:
+    """The history of decisions, with tonight's. It is stored first, so that no failure of the night loses them."""
+    before, given = load_history(store), {REJECTS: request.rejects, DECISIONS: request.decisions}
+    with store.scratch() as scratch:
+        history = receive(spark, before, given, request.settings.input, scratch)
+    save_history(store, history, before)
+    return history
+
+
+def _same_run(store: Store, live: Published, request: Request, fingerprints: dict[str, Any]) -> str | None:
+    """The run made of these very inputs: the live one, or one that a rollback withdrew and that must not come back.
+
+    New decisions do not bring a withdrawn dump back. Nor does a rollback keep them from the live run's dump.
+    """
     if request.retrain:
         return None
-    if live.summary["fingerprints"]["run"] == fingerprint:
+    if live.summary["fingerprints"]["run"] == fingerprints["run"]:
         try:
             result_files(live.run.folder / PREDICTIONS)
         except OutputError as error:
             log.warning("%s The predictions are made again, in a new run.", error)
             return None
         return live.name
-    withdrawn = [] if request.force else [name for name in store.published() if name > live.name]
+    if request.force or live.summary["fingerprints"].get("without_decisions") == fingerprints["without_decisions"]:
+        return None
+    withdrawn = [name for name in store.published() if name > live.name]
     for name in filter(store.is_finished, withdrawn):
-        if store.summary_of(name)["fingerprints"]["run"] == fingerprint:
+        if store.summary_of(name)["fingerprints"].get("without_decisions") == fingerprints["without_decisions"]:
             return name
     return None
 
@@ -123,7 +145,14 @@ def rollback(
             to = opened.summary_of(summary["previous"])["previous"]
         if to is None:
             raise RunError(f"{opened.folder} has no earlier run to roll back to.")
-        opened.switch_to(open_published(opened, to).name)
+        restored, history = open_published(opened, to), load_history(opened)
+        opened.switch_to(restored.name)
+        if fingerprint(history) != applied_to(restored.run.graph).get("fingerprint"):
+            log.warning(
+                "The lists of %s were written before the latest decisions. Every job obeys those all the same, and "
+                "`nightly` on that run's dump writes the lists anew.",
+                to,
+            )
         return opened.write_summary(_finished(summary) | {"run": to})
 
 

@@ -1,41 +1,51 @@
-"""One night's stages, in order: graph, model, gate, rejects, predictions, suspects, changes and report."""
+"""One night's stages, in order: graph, decisions, model, gate, learning, the two lists, changes and report."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import SparkSession
 
 from kglib.columns import PARTS
-from kglib.errors import GateError, OutputError, RunError
+from kglib.decisions.history import REJECT
+from kglib.decisions.history import REJECTS as REJECT_ORIGIN
+from kglib.decisions.in_force import with_decision
+from kglib.decisions.stored import mirrors_of
+from kglib.errors import GateError
 from kglib.graph.splits import Fold
 from kglib.graph.stored import StoredGraph
 from kglib.io.copying import copy_files
 from kglib.io.locations import Location
-from kglib.io.outputs import delete_result, result_files
+from kglib.io.outputs import delete_result
 from kglib.io.records import checksum
 from kglib.io.tables import write_table
 from kglib.kgipsl.stage import checked_rules
 from kglib.nightly import policy
-from kglib.nightly.changes import KINDS, compare
+from kglib.nightly.comparison import NO_COMPARISON, compare_runs
 from kglib.nightly.draft import Draft, Result, digest
-from kglib.nightly.rejects import read_rejects, unmatched_rejects, with_twins
+from kglib.nightly.history import save_history
 from kglib.nightly.request import Published, Request
 from kglib.ranking.ranks import metrics_of
 from kglib.spark.progress import log, stage
-from kglib.spark.table import SparkTable, Table, on_engine
+from kglib.spark.table import LocalTable, Table
 from kglib.store.files import read_json
 from kglib.store.nightly_store import CHANGES, QUARANTINE, REJECTS, Store
 from kglib.store.parts import record_part
 from kglib.store.run_folder import METRICS, PREDICTIONS, SUSPECTS
+from kglib.workflows.decided_graph import decide_graph, needs_deciding
+from kglib.workflows.deciding import write_decided
 from kglib.workflows.fitting import write_program
 from kglib.workflows.ingest import Inputs, ingest
 from kglib.workflows.job import Job, Output
-from kglib.workflows.prediction import GAP_ORDER, fill_gaps
+from kglib.workflows.lists import beside_lists, read_result, reading_cost
+from kglib.workflows.prediction import fill_gaps
 from kglib.workflows.reporting import Changes, write_report
 from kglib.workflows.run import Run
 from kglib.workflows.suspects import find_suspects
+from kglib.workflows.teaching import learn
 from kglib.workflows.training import held_out_counts, train, validate_fold
 
 LEARNED_SIZES = "learned_sizes.json"  # in the model's folder: the relations' sizes when it was trained
@@ -45,12 +55,18 @@ class Night:
     """Builds a whole run in the draft's folder, and enters in `summary` what each stage found."""
 
     def __init__(
-        self, spark: SparkSession, request: Request, store: Store, live: Published | None, summary: dict[str, Any]
+        self,
+        spark: SparkSession,
+        request: Request,
+        store: Store,
+        live: Published | None,
+        history: pa.Table,
+        summary: dict[str, Any],
     ) -> None:
         self.spark, self.request, self.store, self.live, self.summary = spark, request, store, live, summary
         self.settings, self.fingerprints = request.settings, summary["fingerprints"]
         self.draft = Draft.resume_or_start(store, self.fingerprints["graph"])
-        self.run = self.draft.run
+        self.run, self.history = self.draft.run, history
 
     def build(self) -> None:
         """Run the stages that are not done yet. Raises `GateError` if the gate objects and `force` is off."""
@@ -63,7 +79,11 @@ class Night:
     def _graph_stage(self) -> None:
         run, summary, quarantine = self.run, self.summary, self.run.folder / QUARANTINE
         part = self.draft.stage("graph", self.fingerprints["graph"], self._graph)["part"]
-        run.commit(graph=part, settings=self.settings.model_dump(), frozen=True)
+        decided = digest(self.fingerprints["decisions"], self.settings.decisions.mirror_share, summary["previous"])
+        found = self.draft.stage("decisions", decided, lambda: self._decide(StoredGraph(run.folder / part)))
+        run.commit(graph=found["part"], measured=found["measured"], settings=self.settings.model_dump(), frozen=True)
+        # Decisions can be undone, so the decided graph serves a later attempt as well as the dump's own.
+        self.draft.replace_part("graph", found["part"])
         summary["graph"] = {name: run.graph.summary[name] for name in ("facts", "entities", "relations")}
         summary["input"] = {**run.graph.summary["input"], "quarantine": None}
         if quarantine.exists():
@@ -86,25 +106,23 @@ class Night:
             model = draft.stage("model", self.fingerprints["training"], self._train)
         self.run.commit(model=model["part"])
         summary["model"] = {**model, "retrained": bool(reason), "reason": reason}
-        summary["gate"] = draft.stage("gate", digest(model["part"], summary["previous"]), self._measure)
+        summary["gate"] = draft.stage(
+            "gate", digest(self.run.manifest["graph"], model["part"], summary["previous"]), self._measure
+        )
         if live:
             self._apply_gate(policy.model_objections(summary["gate"], live.summary["gate"], self.settings.nightly))
 
     def _result_stages(self) -> None:
         draft, summary = self.draft, self.summary
-        listed = draft.stage("rejects", digest(self.fingerprints["rejects"]), self._keep_rejects)
-        predicted = digest(summary["model"]["part"], self.fingerprints["run"])
-        summary["predictions"] = draft.stage("predictions", predicted, self._predict) | listed
-        summary["rejects"] = rejects = summary["predictions"].pop("rejects")
-        if rejects and rejects["unknown_names"]:
-            log.warning(
-                "%d of the rejects hold a name that the graph lacks, such as %s; give names, not labels.",
-                rejects["unknown_names"],
-                tuple(rejects["example"]),
-            )
+        predicted = digest(self.run.manifest["graph"], summary["model"]["part"], self.fingerprints["run"])
+        self.run.commit(learned=draft.stage("learning", digest(predicted, summary["previous"]), self._learn))
+        summary["decisions"] = self.run.decision_summary
+        predicted = digest(predicted, self.run.manifest["learned"])
+        summary["predictions"] = draft.stage("predictions", predicted, self._predict)
         summary["suspects"] = draft.stage("suspects", predicted, self._suspect)
-        compared = digest(predicted, summary["previous"], self.settings.nightly.least_change)
-        summary["changes"] = draft.stage("changes", compared, self._compare) or None
+        nightly = self.settings.nightly
+        compared = digest(predicted, summary["previous"], nightly.least_change, nightly.track_nights)
+        summary |= draft.stage("changes", compared, self._compare)
         draft.stage("report", digest(compared, summary["objections"]), self._report)
 
     def _apply_gate(self, objections: list[str]) -> None:
@@ -138,6 +156,29 @@ class Night:
         with self._part(self.run.new_part("graph")) as folder, self.run.scratch() as scratch:
             ingest(self.spark, inputs, self.settings, folder, scratch)
         return {"part": folder.name}
+
+    def _decide(self, graph: StoredGraph) -> Result:
+        """Measures the live run's lists by the decisions on them, and makes the graph that the decisions call for."""
+        history, live = self.history, self.live
+        measured = live.run.manifest.get("measured", {}) if live else {}
+        if live and self._has_new_decisions():
+            history, newly_measured = beside_lists(self.spark, history, live.run.folder)
+            save_history(self.store, history, self.history)
+            measured = measured | newly_measured
+        if needs_deciding(graph, history, self.settings):
+            with self._part(self.run.new_part("graph")) as folder:
+                mirrors = mirrors_of(live.run) if live else {}
+                graph = decide_graph(self.spark, graph, history, self.settings, folder, mirrors)
+        self.store.guard()
+        write_decided(graph, self.run.folder)
+        if len(rejects := self._reject_list()):
+            self._write(LocalTable(rejects), REJECTS)
+        else:
+            delete_result(self.run.folder / REJECTS)
+        return {"part": graph.folder.name, "measured": measured}
+
+    def _reject_list(self) -> pa.Table:
+        return self.history.filter(pc.equal(self.history["origin"], REJECT_ORIGIN)).select(PARTS)
 
     def _copy(self, part: Location, name: str) -> str:
         """Each run holds all of its parts, so that deleting one run harms no other."""
@@ -185,62 +226,44 @@ class Night:
                 live_mrr = own if live.run.manifest["model"] == self.run.manifest["model"] else mrr(live.run)
         return {"queries": 2 * int(held[Fold.GATE].sum()), "mrr": own, "live_mrr": live_mrr}
 
-    def _keep_rejects(self) -> Result:
-        """With no list given, the live run's goes on: a forgotten option must not bring rejected facts back."""
-        if self.fingerprints["rejects"] is None:
-            delete_result(self.run.folder / REJECTS)
-            return {"reject_list": 0}
-        with stage(self.spark, "read rejects"), self.run.scratch() as scratch:
-            if self.request.rejects is not None:
-                rejects = read_rejects(self.spark, self.request.rejects, self.settings.input, scratch)
-            else:
-                assert self.live
-                try:
-                    rejects = self._read(self.live.run, REJECTS)
-                except OutputError as error:
-                    raise RunError(f"{error} Give the reject list again with --rejects.") from None
-            return {"reject_list": self._write(SparkTable(rejects), REJECTS).count()}
+    def _learn(self) -> Result:
+        """Without new decisions or a new model, what was learned stays, so that probabilities do not drift."""
+        run, live = self.run, self.live
+        if live and not self._has_new_decisions():
+            has_same_model = live.run.manifest["model"] == run.manifest["model"]
+            if has_same_model and live.run.settings().decisions == self.settings.decisions:
+                return live.run.manifest.get("learned", {})
+        return learn(self.spark, run.graph, run.model, self.settings)
+
+    def _has_new_decisions(self) -> bool:
+        return not self.live or self.live.summary["fingerprints"].get("decisions") != self.fingerprints["decisions"]
 
     def _job(self) -> Job:
         return Job(self.spark, self.run, self.settings)
 
     def _predict(self) -> Result:
-        found = fill_gaps(self._job(), Output())
+        job = self._job()
+        found = fill_gaps(job, Output())
         with stage(self.spark, "write predictions"):
-            if not self.fingerprints["rejects"]:
-                return {"rows": self._write(found, PREDICTIONS).count(), "rejected": 0, "rejects": None}
-            on_spark, rejects = on_engine(self.spark, found), self._read(self.run, REJECTS)
-            assert isinstance(on_spark, SparkTable)
-            kept = on_spark.frame.join(with_twins(rejects, self.run.graph), list(PARTS), how="left_anti")
-            rows = self._write(SparkTable(kept, found.schema).sort(GAP_ORDER), PREDICTIONS).count()
-            unmatched = unmatched_rejects(rejects, on_spark.frame, self.run.graph)
-            return {"rows": rows, "rejected": found.count() - rows, "rejects": unmatched}
+            rows = self._write(found, PREDICTIONS).count()
+        rejected = with_decision(job.decisions, REJECT)
+        kept_out = len(rejected.filter(pc.invert(pc.or_(rejected["in_dump"], rejected["mirror"]))))
+        return {"rows": rows, "rejected": kept_out, "reject_list": len(self._reject_list())}
 
     def _suspect(self) -> Result:
         return {"rows": self._write(find_suspects(self._job(), Output()), SUSPECTS).count()}
 
     def _compare(self) -> Result:
-        if not self.live:
-            return {}
-        with stage(self.spark, "compare with last night"):
-            try:
-                before = self._read(self.live.run, PREDICTIONS)
-            except OutputError as error:
-                log.warning("%s Tonight's predictions are published without a comparison.", error)
-                return {}
-            after, graph = self._read(self.run, PREDICTIONS), self.run.graph
-            rejected = with_twins(self._read(self.run, REJECTS), graph) if self.fingerprints["rejects"] else None
-            changes = compare(before, after, rejected, graph.view(self.spark), self.settings.nightly.least_change)
-            return dict.fromkeys(KINDS, 0) | self._write(SparkTable(changes), CHANGES).count_by("change")
+        return compare_runs(self._job(), self.summary, self.live, self.store.guard) if self.live else NO_COMPARISON
 
     def _report(self) -> Result:
-        metrics, changes = {"valid": self.run.model.summary["valid"]}, None
-        if self.live and self.summary["changes"]:
-            changes = Changes(SparkTable(self._read(self.run, CHANGES)), self.summary, self.live.summary)
+        job, metrics, changes = self._job(), {"valid": self.run.model.summary["valid"]}, None
+        if self.live and self.summary[CHANGES]:
+            changes = Changes(self._read(job, CHANGES), self.summary, self.live.summary)
         self.run.write_json(METRICS, metrics)
         write_program(self.run, self.settings)
         seconds = self.summary["seconds"] | self.draft.seconds
-        write_report(self._job(), metrics, SparkTable(self._read(self.run, PREDICTIONS)), seconds, changes)
+        write_report(job, metrics, self._read(job, PREDICTIONS), seconds, changes)
         return {}
 
     def _write(self, rows: Table, table: str) -> Table:
@@ -248,8 +271,9 @@ class Night:
         self.store.guard()
         return write_table(rows, self.run.folder / table)
 
-    def _read(self, run: Run, table: str) -> DataFrame:
-        return self.spark.read.parquet(*(file.pattern for file in result_files(run.folder / table)))
+    def _read(self, job: Job, table: str) -> Table:
+        folder = self.run.folder / table
+        return read_result(job.spark_for(reading_cost(folder)), folder)
 
 
 def _sizes(graph: StoredGraph) -> dict[str, int]:

@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
+from kglib.decisions import history as decision_history
 from kglib.io.readers.sources import Source, fingerprint
 from kglib.nightly.draft import digest
 from kglib.settings import TRAINING_ONLY, Settings, flatten
@@ -28,6 +30,7 @@ class Request:
     settings: Settings
     retrain: bool
     force: bool
+    decisions: Source | None = None
 
 
 @dataclass(frozen=True)
@@ -46,20 +49,17 @@ def open_published(store: Store, name: str) -> Published:
     return Published(name, run, summary)
 
 
-def fingerprints_of(spark: SparkSession, request: Request, live: Published | None) -> dict[str, Any]:
+def fingerprints_of(spark: SparkSession, request: Request, history: pa.Table) -> dict[str, Any]:
     """What each stage depends on besides earlier stages; `run` covers them all."""
     values = flatten(request.settings.model_dump(mode="json", exclude={"nightly"}))
-    dump, labels, rejects = (
-        None if source is None else fingerprint(spark, source)
-        for source in (request.dump, request.labels, request.rejects)
-    )
-    if rejects is None and live:
-        rejects = live.summary["fingerprints"]["rejects"]
-    code = loaded_code()
+    dump, labels = (None if source is None else fingerprint(spark, source) for source in (request.dump, request.labels))
+    code, decisions = loaded_code(), decision_history.fingerprint(history)
+    graph = digest(code, dump, labels, [pair for pair in values if pair[0].startswith(GRAPH_SETTINGS)])
     return {
         "dump": dump,
-        "rejects": rejects,
-        "graph": digest(code, dump, labels, [pair for pair in values if pair[0].startswith(GRAPH_SETTINGS)]),
+        "decisions": decisions,
+        "graph": graph,
         "training": digest(code, [pair for pair in values if pair[0].startswith(MODEL_SETTINGS)]),
-        "run": digest(code, dump, labels, rejects, values),
+        "without_decisions": digest(graph, values),
+        "run": digest(graph, values, decisions),
     }

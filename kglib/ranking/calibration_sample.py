@@ -67,7 +67,7 @@ def sample_relation(scorer: Scorer, training: Index, relation: int, quota: Sampl
 
 
 def _rows(scorer: EdgeTypeScorer, answers: Answers, places: Ints, weights: Floats) -> CalibrationRows:
-    features, implied, _ = scorer.assess(answers, places)
+    features, implied, *_ = scorer.assess(answers, places)
     stored, fold = len(answers.query.hidden) > 0, scorer.index.graph.key[answers.query.entity] % CROSS_FOLDS
     return CalibrationRows(features, implied, np.full(len(places), stored), weights, np.full(len(places), fold))
 

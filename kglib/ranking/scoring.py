@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
+from kglib.decisions.in_force import NOTHING_DECIDED, Decided
 from kglib.graph.adjacency import NO_EDGES, Query
 from kglib.graph.edge_types import backward, forward, relation_of
 from kglib.graph.hiding import hide_answers
 from kglib.graph.index import Index
 from kglib.hiri.model import untrained_paths
 from kglib.hiri.walker import Walker, Workspace
+from kglib.ranking.calibration import LEAST_PROBABLE, MOST_PROBABLE
 from kglib.ranking.features import layout_of
 from kglib.ranking.forest import evaluate_softly
 from kglib.ranking.model import STRENGTH_FEATURES, SharedModel
@@ -32,7 +34,7 @@ class Answers:
     entities: Ints
     scores: Floats
     log_total: float  # the strength of the query as a whole
-    open: Flags  # not a visible answer already
+    open: Flags  # neither a visible answer already, nor rejected
     proposed: int  # the places that signals proposed; any after these were only asked about
     floor: float  # the score of every entity that is no candidate
     wanted: Ints  # the places of the entities that the caller asked about, -1 for one that found no room
@@ -48,6 +50,8 @@ class Assessment(NamedTuple):
     features: Floats  # float32 [candidates, len(STRENGTH_FEATURES)]
     implied: Flags  # it only restates stored facts
     premise_confidence: Floats  # how sure the facts of its best path are
+    signal_features: Floats  # [candidates, len(feature_names)]
+    rejected: Flags
 
 
 class EdgeTypeScorer:
@@ -61,6 +65,7 @@ class EdgeTypeScorer:
         shared: SharedModel,
         settings: ModelSettings,
         workspace: Workspace,
+        decided: Decided = NOTHING_DECIDED,
     ) -> None:
         self.index, self.edge_type, self.model, self.shared, self.settings = index, edge_type, model, shared, settings
         walker = Walker(index.graph, model.steps, settings.walks, workspace)
@@ -68,9 +73,13 @@ class EdgeTypeScorer:
         self.search, self.candidates = Search(shared.signals, context, model.feature_weights), workspace.candidates
         self.ranker = ranker_of(settings)(self.search, model, shared, settings)
         self._relation = index.relations.names[relation_of(edge_type)]
-        self._names = [name for signal in shared.signals for name in signal.features]
+        self.feature_names = [name for signal in shared.signals for name in signal.features]
+        self._rejected = decided.rejected.along(edge_type)
+        self._adjustment = decided.predictions and decided.predictions.of_relation(self._relation, self.feature_names)
         wanted = list(STRENGTH_FEATURES)[RANKER_COLUMNS:]
-        self._strength_columns = np.array([self._names.index(name) if name in self._names else -1 for name in wanted])
+        self._strength_columns = np.array(
+            [self.feature_names.index(name) if name in self.feature_names else -1 for name in wanted]
+        )
 
     def query(self, entity: int, hidden: Ints = NO_EDGES) -> Query:
         """The query for an entity, asked as if the given answers were not stored, nor their mirrors under a twin."""
@@ -88,6 +97,8 @@ class EdgeTypeScorer:
         unknown = ~candidates.known(graph, query)
         unknown[0] &= query.entity < graph.entities
         scores, log_total = self.ranker.score(query, unknown[:proposed])
+        if len(rejected := self._rejected.of(query.entity)):
+            unknown &= ~candidates.flag(rejected)
         return Answers(
             query, candidates.entities, scores, log_total, unknown, proposed, self.ranker.floor, wanted_places
         )
@@ -105,21 +116,36 @@ class EdgeTypeScorer:
         )
         features[:, 0], features[:, 1], features[:, 2] = strengths, answers.log_total, strengths - answers.log_total
         features[:, RANKER_COLUMNS:] = columns[:, self._strength_columns]
-        implied, premises = (columns[:, self._names.index(name)] for name in ("implied", "premise_confidence"))
-        return Assessment(features, implied > 0, premises)
+        implied, premises = (columns[:, self.feature_names.index(name)] for name in ("implied", "premise_confidence"))
+        rejected = self._rejected.of(answers.query.entity)
+        is_rejected = self.candidates.flag(rejected)[places] if len(rejected) else np.zeros(len(places), np.bool_)
+        return Assessment(features, implied > 0, premises, columns[:, :-1], is_rejected)
 
     def probabilities(self, assessment: Assessment) -> Floats:
         """The chance that each candidate is true, given that the graph lacks it. It needs its premises to be true."""
         strengths = assessment.features[:, 0] + evaluate_softly(self.shared.corrections, assessment.features).astype(
             np.float64
         )
-        return self.shared.calibration.probabilities(strengths, self._relation) * assessment.premise_confidence
+        probabilities = self.shared.calibration.probabilities(strengths, self._relation) * assessment.premise_confidence
+        if self._adjustment:
+            adjusted = self._adjustment.probabilities(probabilities, assessment.signal_features, assessment.implied)
+            probabilities = np.minimum(adjusted, MOST_PROBABLE)
+        probabilities[assessment.rejected] = LEAST_PROBABLE
+        return probabilities
 
 
 class Scorer:
     """A model applied to a graph. It keeps one edge type ready at a time, so ask an edge type's queries together."""
 
-    def __init__(self, index: Index, models: RelationModels, shared: SharedModel, settings: ModelSettings) -> None:
+    def __init__(
+        self,
+        index: Index,
+        models: RelationModels,
+        shared: SharedModel,
+        settings: ModelSettings,
+        decided: Decided = NOTHING_DECIDED,
+    ) -> None:
+        self.decided = decided
         self.index, self.models, self.shared, self.settings = index, models, shared, settings
         self._workspace = Workspace()
         self._ready: EdgeTypeScorer | None = None
@@ -128,7 +154,9 @@ class Scorer:
         """The scorer of one edge type. It is valid until another is asked for."""
         if self._ready is None or self._ready.edge_type != edge_type:
             model = self.model(int(edge_type))
-            self._ready = EdgeTypeScorer(self.index, int(edge_type), model, self.shared, self.settings, self._workspace)
+            self._ready = EdgeTypeScorer(
+                self.index, int(edge_type), model, self.shared, self.settings, self._workspace, self.decided
+            )
         return self._ready
 
     def asking_edge_type(self, relation: int) -> int:

@@ -8,6 +8,8 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from kglib.decisions.fact_set import FactSet
+from kglib.decisions.in_force import NOTHING_DECIDED, Decided
 from kglib.errors import InputError
 from kglib.graph.index import Index
 from kglib.graph.stored import GraphView, StoredGraph
@@ -37,13 +39,19 @@ class ModelView:
     relations: Files
     shared: SharedModel
     settings: ModelSettings
+    decided: Decided = NOTHING_DECIDED
+
+    @property
+    def rejected(self) -> FactSet:
+        """The facts that are known to be false, with their mirrors."""
+        return self.decided.rejected
 
     def open(self, root: Path | None = None) -> Scorer:
         """A scorer with working memory of its own."""
         index, shared = self.graph.open(root), self.shared
         weight_columns = columns_of(layout_of(shared.signals).shortlist_names, shared.weight_names)
         models = _relation_models(self.relations, tuple(shared.vocabulary), index, tuple(weight_columns))
-        return Scorer(index, models, shared, self.settings)
+        return Scorer(index, models, shared, self.settings, self.decided)
 
     @property
     def scorer(self) -> Scorer:

@@ -24,12 +24,18 @@ from kglib.store.manifest import (
     read_manifest,
     read_pointer,
 )
-from kglib.store.run_folder import PART, PREDICTIONS, SUSPECTS, RunFolder
+from kglib.store.run_folder import DECIDED, PART, PREDICTIONS, SUSPECTS, RunFolder
 
 FORMAT = 1
 SUMMARY, JOURNAL, QUARANTINE = "summary.json", "stages.json", "quarantine.jsonl"
-CHANGES, REJECTS = "changes", "rejects"
-TABLES = (PREDICTIONS, SUSPECTS, CHANGES, REJECTS)
+SCRATCH = "_kglib-work"
+CHANGES, SUSPECT_CHANGES, TRACK_RECORD, REJECTS = "changes", "suspect_changes", "track_record", "rejects"
+TABLES = {  # with the stage that writes each
+    **dict.fromkeys([DECIDED, REJECTS], "decisions"),
+    PREDICTIONS: "predictions",
+    SUSPECTS: "suspects",
+    **dict.fromkeys([CHANGES, SUSPECT_CHANGES, TRACK_RECORD], "changes"),
+}
 
 log = logging.getLogger("kglib")
 
@@ -80,6 +86,16 @@ class Store:
 
     def _run_names(self) -> list[str]:
         return [child.name for child in (self.folder / RUNS).children() if RUN_NAME.fullmatch(child.name)]
+
+    @contextmanager
+    def scratch(self) -> Iterator[Location]:
+        """A folder that every node can write, deleted afterwards; and beforehand, if a killed job left it."""
+        folder = self.folder / SCRATCH
+        folder.delete()
+        try:
+            yield folder
+        finally:
+            folder.delete()
 
     def new_name(self) -> str:
         """The next number, and the time."""

@@ -23,7 +23,9 @@ class NightlySettings(Section):
     max_quality_loss: float = Field(default=0.2, ge=0, le=1)
     """The gate refuses a night whose MRR has lost this share of the live run's, beyond chance: a garbled dump."""
     least_change: float = Field(default=0.1, gt=0, le=1)
-    """A prediction counts as changed when its probability has moved this far."""
+    """A prediction or a suspect counts as changed when its probability has moved this far."""
+    track_nights: int = Field(default=90, ge=1)
+    """The track record follows the facts that were listed by this many of the last runs."""
     keep: int = Field(default=7, ge=2)
     """The published runs that are kept."""
     lease_seconds: float = Field(default=120, gt=0)

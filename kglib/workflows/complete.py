@@ -10,7 +10,8 @@ from kglib.io.outputs import check_writable
 from kglib.io.readers.sources import Source
 from kglib.settings import Settings
 from kglib.spark.progress import recording_stages
-from kglib.store.run_folder import OUTDATED, PREDICTIONS, SUSPECTS
+from kglib.store.run_folder import DECIDED, OUTDATED, PREDICTIONS, SUSPECTS
+from kglib.workflows.deciding import write_decided
 from kglib.workflows.evaluation import evaluate
 from kglib.workflows.fitting import fit
 from kglib.workflows.ingest import Inputs
@@ -37,17 +38,19 @@ def complete(
     negatives: Source | None,
     settings: Settings,
     folder: Location,
+    decisions: Source | None = None,
 ) -> Report:
     """Write a whole run into the folder."""
     with recording_stages() as seconds:
         # What would fail after training is tried before it.
         with Run.claim(folder) as run, run.scratch() as scratch:
             run.check_free(*OUTDATED)
-            check_writable(folder / PREDICTIONS)
-            check_writable(folder / SUSPECTS)
+            for table in (PREDICTIONS, SUSPECTS, DECIDED):
+                check_writable(folder / table)
             if test is not None:
                 read_facts(spark, test, settings.input, scratch)
-        job = Job(spark, fit(spark, inputs, negatives, settings, folder), settings)
+        job = Job(spark, fit(spark, inputs, negatives, settings, folder, decisions), settings)
+        write_decided(job.run.graph, folder)
         metrics = {"valid": job.run.model.summary["valid"]} if test is None else evaluate(job, test)
         predictions = fill_gaps(job, Output(folder / PREDICTIONS))
         find_suspects(job, Output(folder / SUSPECTS))

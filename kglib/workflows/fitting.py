@@ -1,43 +1,84 @@
 """The steps that write a run: training one, replacing its graph, and copying it."""
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 
+from kglib.columns import PARTS
+from kglib.decisions.history import DECISIONS, NEGATIVES
+from kglib.decisions.stored import history_of, mirrors_of
+from kglib.graph.stored import StoredGraph
 from kglib.io.copying import copy_files
 from kglib.io.locations import Location
 from kglib.io.readers.sources import Source
+from kglib.kgipsl import training
 from kglib.kgipsl.stage import PROGRAM_TEXT, checked_rules, read_program
-from kglib.kgipsl.training import NEGATIVES, read_negatives
 from kglib.settings import Settings
 from kglib.store.run_folder import OUTDATED
+from kglib.workflows.decided_graph import decide_graph, needs_deciding
+from kglib.workflows.deciding import receive
 from kglib.workflows.ingest import Inputs, ingest
+from kglib.workflows.lists import beside_lists
 from kglib.workflows.run import Run
+from kglib.workflows.teaching import learn
 from kglib.workflows.training import train
 
 
-def fit(spark: SparkSession, inputs: Inputs, negatives: Source | None, settings: Settings, folder: Location) -> Run:
-    """Ingest a graph and train its model, in a new run folder or over an earlier run."""
+def fit(
+    spark: SparkSession,
+    inputs: Inputs,
+    negatives: Source | None,
+    settings: Settings,
+    folder: Location,
+    decisions: Source | None = None,
+) -> Run:
+    """Ingest a graph and train its model, in a new run folder or over an earlier run, whose decisions stay."""
     with Run.claim(folder) as run, run.scratch() as scratch:
         run.check_free(PROGRAM_TEXT)
-        false = None if negatives is None else read_negatives(spark, negatives, settings, scratch)
-        graph = ingest(spark, inputs, settings, run.new_part("graph"), scratch)
-        if false:
-            (graph.folder / NEGATIVES).write_json(false)
+        given = {NEGATIVES: negatives, DECISIONS: decisions}
+        history, measured = beside_lists(spark, receive(spark, history_of(run), given, settings.input, scratch), folder)
+        graph = _decided_graph(spark, run, inputs, history, settings, scratch)
+        if false := _sample_negatives(history, settings.seed):
+            (graph.folder / training.NEGATIVES).write_json(false)
         checked_rules(spark, graph, settings, warn=True)
         model = train(spark, graph, settings, run.new_part("model"))
-        run.commit(settings=settings.model_dump(), graph=graph.folder.name, model=model.folder.name)
+        run.commit(
+            settings=settings.model_dump(),
+            graph=graph.folder.name,
+            model=model.folder.name,
+            measured=run.manifest.get("measured", {}) | measured,
+            learned=learn(spark, graph, model, settings),
+        )
         run.drop(*OUTDATED)
         write_program(run, settings)
     return run
 
 
 def replace_graph(spark: SparkSession, run: Run, inputs: Inputs, settings: Settings) -> None:
-    """Ingest a graph into a run. A model that it holds is kept."""
+    """Ingest a graph into a run. Its model and its decisions are kept."""
     with run.changing(), run.scratch() as scratch:
-        graph = ingest(spark, inputs, settings, run.new_part("graph"), scratch)
+        graph = _decided_graph(spark, run, inputs, history_of(run), settings, scratch)
         if run.manifest["model"]:
             run.model.check_relations(graph)
         run.commit(settings=settings.model_dump(), graph=graph.folder.name)
         run.drop(*OUTDATED)
+
+
+def _decided_graph(
+    spark: SparkSession, run: Run, inputs: Inputs, history: pa.Table, settings: Settings, scratch: Location
+) -> StoredGraph:
+    graph = ingest(spark, inputs, settings, run.new_part("graph"), scratch)
+    if not needs_deciding(graph, history, settings):
+        return graph
+    return decide_graph(spark, graph, history, settings, run.new_part("graph"), mirrors_of(run))
+
+
+def _sample_negatives(history: pa.Table, seed: int) -> list[list[str]]:
+    """For the thresholds of `plausible`. Rejected predictions would not do: they are the most plausible of all."""
+    rows = history.filter(pc.equal(history["origin"], NEGATIVES)).select(PARTS)
+    chosen = np.random.default_rng(seed).permutation(len(rows))[: training.MOST_NEGATIVES]
+    return [list(row.values()) for row in rows.take(chosen).to_pylist()]
 
 
 def copy_run(run: Run, settings: Settings, target: Location) -> None:
@@ -49,7 +90,8 @@ def copy_run(run: Run, settings: Settings, target: Location) -> None:
         graph, model = copy.new_part("graph"), copy.new_part("model")
         copy_files(run.graph.folder, graph)
         copy_files(run.model.folder, model)
-        copy.commit(settings=settings.model_dump(), graph=graph.name, model=model.name)
+        from_decisions = {key: run.manifest.get(key, {}) for key in ("measured", "learned")}
+        copy.commit(settings=settings.model_dump(), graph=graph.name, model=model.name, **from_decisions)
         copy.drop(*OUTDATED)
         write_program(copy, settings)
 

@@ -10,6 +10,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from kglib.columns import PARTS
+from kglib.decisions.stored import MARKED_FALSE
 from kglib.errors import InputError, LimitError
 from kglib.graph import splits
 from kglib.graph.edge_types import backward, forward
@@ -51,6 +52,8 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
     with stage(spark, "read"):
         triples = read_triples(spark, inputs.triples, settings.input, scratch, inputs.quarantine)
         facts, labels = triples.facts.withColumn("valid", F.lit(False)), triples.labels
+        if triples.negatives is not None:
+            triples.negatives.distinct().write.parquet((folder / MARKED_FALSE).uri)
         if inputs.valid is not None:
             valid = read_triples(spark, inputs.valid, settings.input, scratch).facts
             facts = facts.unionByName(valid.withColumn("valid", F.lit(True)), allowMissingColumns=True)
@@ -70,12 +73,12 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
         _bucket(numbered, partitions).write.parquet((folder / "facts").uri)
     with stage(spark, "index"):
         engine = spark_for(spark, QUERIES_PER_FACT * triples.summary["facts"], folder)
-        _write_statistics(engine, StoredGraph(folder), relations, settings.seed)
+        write_statistics(engine, StoredGraph(folder), relations, settings.seed)
         graph = StoredGraph(folder)
         given_valid = inputs.valid is not None and _has_validation_facts(engine, graph)
         hold_out = _given_folds if given_valid else _own_folds
         hold_out(engine, graph, settings).write(folder / "held_out")
-    summary = _summarise(graph, entity_count)
+    summary = summarise(graph, entity_count)
     (folder / "graph.json").write_json({**summary, "given_valid": given_valid, "input": triples.summary})
     return graph
 
@@ -155,7 +158,8 @@ def _merge_repeats(columns: list[str]) -> list[Column]:
     return merged
 
 
-def _write_statistics(engine: SparkSession | None, graph: StoredGraph, relations: pa.Table, seed: int) -> None:
+def write_statistics(engine: SparkSession | None, graph: StoredGraph, relations: pa.Table, seed: int) -> None:
+    """Write each relation's sizes and twin, beside the `name` and `label` in `relations`."""
     view = graph.view(engine)
 
     def survey(relation: int) -> dict[str, Any]:
@@ -213,7 +217,8 @@ def _given_folds(engine: SparkSession | None, graph: StoredGraph, settings: Sett
     return graph.table(engine, "facts", FACT_SCHEMA).map(deal, HELD_OUT_SCHEMA)
 
 
-def _summarise(graph: StoredGraph, entities: int) -> dict[str, Any]:
+def summarise(graph: StoredGraph, entities: int) -> dict[str, Any]:
+    """The counts of a graph's summary."""
     categories, sizes = np.array(graph.relations["category"].to_pylist()), graph.sizes
     return {
         "entities": entities,

@@ -21,7 +21,7 @@ def read_facts(
     session: Session, source: Source, settings: InputSettings, scratch: Location, *, keep_false: bool = False
 ) -> Table:
     """The `facts` of `read_triples`. On Spark they lie in `scratch`."""
-    if (spark := _reader(session, source, settings)) is None:
+    if (spark := reader_of(session, source, settings)) is None:
         return LocalTable(read_local_triples(source, settings, keep_false=keep_false).facts)
     from kglib.io.readers import sources
 
@@ -30,14 +30,14 @@ def read_facts(
 
 def read_queries(session: Session, source: Source, settings: InputSettings, scratch: Location) -> Table:
     """head, relation and tail, with null for the part asked for, and each query's `place` in the source."""
-    if (spark := _reader(session, source, settings)) is None:
+    if (spark := reader_of(session, source, settings)) is None:
         return LocalTable(read_local_queries(source, settings))
     from kglib.io.readers import sources
 
     return SparkTable(sources.read_queries(spark, source, settings, scratch))
 
 
-def _reader(session: Session, source: Source, settings: InputSettings) -> SparkSession | None:
+def reader_of(session: Session, source: Source, settings: InputSettings) -> SparkSession | None:
     """The session that has to read the source, or None if this process can."""
     # A plain path lies on the session's default file system.
     if isinstance(source, str | os.PathLike) and not isinstance(locate(source, running(session)), LocalLocation):

@@ -5,11 +5,16 @@ from __future__ import annotations
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+import pyarrow as pa
+
 from kglib.columns import PARTS
+from kglib.decisions.fact_set import FactSet
+from kglib.decisions.history import ACCEPT, REJECT
+from kglib.decisions.in_force import Decided, with_decision
 from kglib.io.locations import LocalLocation, Location
 from kglib.io.outputs import beside
 from kglib.io.tables import TableFormat, write_table
@@ -17,6 +22,9 @@ from kglib.kgipsl.stage import ID_COLUMNS, JointStage
 from kglib.settings import Settings, load_settings
 from kglib.spark.engine import Session, is_local, running, spark_for
 from kglib.spark.table import SortKey, Table
+from kglib.store.run_folder import PREDICTIONS, SUSPECTS
+from kglib.workflows.deciding import decisions_in_force
+from kglib.workflows.obeying import ObeyingStage
 from kglib.workflows.run import Run
 
 if TYPE_CHECKING:
@@ -72,6 +80,19 @@ class Job:
             queries += self.run.graph.summary["facts"] / UNPACKED_PER_QUERY
         return spark_for(self.session, queries, self.run.folder)
 
+    @cached_property
+    def decisions(self) -> pa.Table:
+        """Those in force, by `IN_FORCE_SCHEMA`."""
+        return decisions_in_force(self)
+
+    @cached_property
+    def decided(self) -> Decided:
+        """The same by their ids, with what they have taught."""
+        accepted, rejected = (FactSet.in_rows(with_decision(self.decisions, own)) for own in (ACCEPT, REJECT))
+        if not self.settings.decisions.examples:
+            return Decided(accepted, rejected)
+        return Decided(accepted, rejected, self.run.adjustment(PREDICTIONS), self.run.adjustment(SUSPECTS))
+
     def joint(self, spark: SparkSession | None, training: bool = False) -> JointStage:
         """The joint stage, whose `view` is the model: on all facts, or on those that training saw."""
         return self._local_joint if spark is None and not training else self._open(spark, training)
@@ -83,7 +104,7 @@ class Job:
     def _open(self, spark: SparkSession | None, training: bool) -> JointStage:
         graph, model = self.run.graph, self.run.model
         view = model.view(spark, graph.view(spark, training), self.settings)
-        return JointStage(spark, graph, model, view, self.settings)
+        return ObeyingStage(spark, graph, model, replace(view, decided=self.decided), self.settings)
 
     @contextmanager
     def scratch(self, output: Output) -> Iterator[Location]:

@@ -5,11 +5,13 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
+from kglib.decisions.adjustment import Adjustment
+from kglib.decisions.stored import applied_to
 from kglib.errors import SettingsError
 from kglib.graph.stored import StoredGraph
 from kglib.ranking.stored import StoredModel
 from kglib.settings import TRAINING_ONLY, Settings, flatten, load_settings
-from kglib.store.run_folder import RunFolder
+from kglib.store.run_folder import PREDICTIONS, SUSPECTS, RunFolder
 
 
 class Run(RunFolder):
@@ -28,6 +30,23 @@ class Run(RunFolder):
     def model(self) -> StoredModel:
         """The live model."""
         return StoredModel(*self.checked_part("model"))
+
+    def adjustment(self, list_name: str) -> Adjustment | None:
+        """What decisions have taught about the `predictions` or the `suspects`."""
+        learned = self.manifest.get("learned", {}).get(list_name)
+        return Adjustment(**learned["adjustment"]) if learned else None
+
+    @property
+    def decision_summary(self) -> dict[str, Any] | None:
+        """The counts of the decisions that the run was made with, what they measured and taught; None without any."""
+        if not (applied := applied_to(self.graph)):
+            return None
+        measured, learned = (self.manifest.get(key, {}) for key in ("measured", "learned"))
+        return {
+            **applied["counts"],
+            "measured": {name: measured.get(name) for name in (PREDICTIONS, SUSPECTS)},
+            "learned_from": {name: learned.get(name, {}).get("examples", 0) for name in (PREDICTIONS, SUSPECTS)},
+        }
 
     def settings(self, conf: str | None = None, overrides: Mapping[str, Any] | None = None) -> Settings:
         """The run's own settings, with changes. Those that shaped its model cannot change."""

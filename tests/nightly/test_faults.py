@@ -20,7 +20,7 @@ from tests.nightly.nights import (
     summary_of,
 )
 
-STAGES = ["graph", "model", "gate", "rejects", "predictions", "suspects", "changes", "report"]
+STAGES = ["graph", "decisions", "model", "gate", "learning", "predictions", "suspects", "changes", "report"]
 
 
 class Killed(BaseException):
@@ -51,7 +51,7 @@ def test_a_crash_at_every_step_loses_only_that_step(spark, dumps, monday, tuesda
         except Killed:
             assert live(store).name == live(monday).name and contents(live(store)) == contents(live(monday))
             assert summary_of(store)["status"] == "running"
-    assert crashes == ["graph", "run.json", *STAGES[1:], "summary.json", "store.json", "CURRENT"]
+    assert crashes == [*STAGES[:2], "run.json", *STAGES[2:], "summary.json", "store.json", "CURRENT"]
     assert summary["resumed"] == STAGES
     assert_whole(live(store))
     assert_same_results(live(store), live(tuesday))

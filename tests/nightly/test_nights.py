@@ -7,15 +7,15 @@ import pandas as pd
 import pytest
 
 from kglib import Completer, Model
-from kglib.errors import GateError, OutputError, RunError
+from kglib.decisions.history import NO_HISTORY
+from kglib.errors import GateError, OutputError
 from kglib.example import world
 from kglib.io.locations import HadoopLocation, LocalLocation
 from kglib.io.readers.settings import InputSettings
 from kglib.nightly import request
 from kglib.nightly.job import nightly
-from kglib.nightly.rejects import read_rejects, with_twins
 from kglib.settings import Settings
-from kglib.workflows.ingest import Inputs, ingest
+from kglib.workflows.deciding import receive
 from tests.nightly.nights import (
     PARTS,
     QUICK,
@@ -50,7 +50,13 @@ def test_the_second_night_keeps_the_model_and_says_what_changed(monday, tuesday)
     expected = expected_changes(first, live(tuesday), TRAIN + VALID)
     assert by_fact(table(live(tuesday), "changes"), "change") == expected
     assert set(expected.values()) == {"new", "dropped", "changed", "confirmed"}
-    assert summary["changes"] == {"rejected": 0, **Counter(expected.values())}
+    assert summary["changes"] == {"rejected": 0, "accepted": 0, **Counter(expected.values())}
+    changes = table(live(tuesday), "changes")
+    came = {tuple(fact.values()) for facts in changes.came for fact in facts}
+    assert came and came <= {*VALID, ("Aaron Ash", "advises", "Ada Oak")} and not changes.went.map(len).any()
+    assert set(changes.cause) == {"facts"}
+    totals = pd.DataFrame(summary["track_record"]["predictions"]).sum()
+    assert (totals.listed, totals.confirmed) == (len(table(first)), summary["changes"]["confirmed"])
     assert f"Compared with {first.name}" in (live(tuesday) / "report.html").read_text()
 
 
@@ -66,10 +72,12 @@ def test_an_unchanged_dump_under_another_name_starts_no_spark_job(spark, cli, du
 def test_fingerprints_cover_settings_and_code(spark, dumps, monkeypatch):
     def fingerprints(**settings):
         asked = request.Request(dumps / "monday.tsv", None, None, Settings(**settings), False, False)
-        return request.fingerprints_of(spark, asked, None)
+        return request.fingerprints_of(spark, asked, NO_HISTORY)
 
     def changed_by(**settings):
-        return {name for name, value in fingerprints(**settings).items() if value != plain[name]}
+        return {name for name, value in fingerprints(**settings).items() if value != plain[name]} - {
+            "without_decisions"
+        }
 
     plain = fingerprints()
     assert changed_by(predict={"top": 3}) == {"run"}
@@ -118,7 +126,7 @@ def test_a_worse_model_goes_live_only_by_force_and_a_rollback_withdraws_it(cli, 
 
     assert cli(*job, *crippled, "--force")[0] == 0
     forced = live(store)
-    assert forced.name != live(monday).name and summary_of(store)["resumed"] == ["graph", "model", "gate"]
+    assert forced.name != live(monday).name and summary_of(store)["resumed"] == ["graph", "decisions", "model", "gate"]
     assert "Published by force" in (forced / "report.html").read_text()
 
     assert cli("rollback", "--store", store)[0] == 0
@@ -132,20 +140,15 @@ def test_rejected_facts_stay_away_when_the_list_is_left_out(
     spark, dumps, monday, tuesday, store, tmp_path, caplog, monkeypatch
 ):
     on_monday, on_tuesday = (set(by_fact(table(live(day)), "score")) for day in (monday, tuesday))
-    refused = set(sorted(on_monday & on_tuesday)[:5])
-    rejects = write_facts(tmp_path / "rejects.tsv", [*refused, TRAIN[0], ("Nobody", "speaks", "French")])
+    refused = set(sorted(fact for fact in on_monday & on_tuesday if fact[1] not in ("classmate", "married_to"))[:5])
+    rejects = write_facts(tmp_path / "rejects.tsv", [*refused, ("Nobody", "speaks", "French")])
     summary = nightly(spark, dumps / "monday.tsv", store, rejects=rejects, settings=QUICK)
     assert set(by_fact(table(live(store)), "score")) == on_monday - refused
     assert by_fact(table(live(store), "changes"), "change") == dict.fromkeys(refused, "rejected")
-    assert summary["predictions"] == {"rows": len(on_monday) - 5, "rejected": 5, "reject_list": 7}
-    assert summary["rejects"] == {"unmatched": 2, "unknown_names": 1, "example": ["Nobody", "speaks", "French"]}
-    assert "1 of the rejects hold a name that the graph lacks, such as ('Nobody'," in caplog.text
+    assert summary["predictions"] == {"rows": len(on_monday) - 5, "rejected": 5, "reject_list": 6}
+    assert len(table(live(store), "rejects")) == 6
+    assert "the graph lacks one of their names, such as ('Nobody'," in caplog.text
     assert "read" not in summary["seconds"] and (live(store) / "quarantine.jsonl").exists()
-
-    damaged = shutil.copytree(store, tmp_path / "damaged")
-    next(live(damaged).glob("rejects/part-*")).unlink()
-    with pytest.raises(RunError, match=r"rejects/part-.* is missing.*--rejects"):
-        nightly(spark, dumps / "monday.tsv", damaged, settings=QUICK | {"predict.top": 3})
 
     # Through Hadoop's interface, as on an object store: a lease, and no atomic rename.
     monkeypatch.setenv("KGLIB_ENGINE", "spark")
@@ -157,19 +160,11 @@ def test_rejected_facts_stay_away_when_the_list_is_left_out(
 
 
 @pytest.mark.parametrize("text", ["", "head,relation,tail\n", None])
-def test_a_reject_list_may_be_empty(spark, tmp_path, text):
+def test_an_empty_reject_list_clears_the_last(tmp_path, text):
+    def given(history, source):
+        return receive(None, history, {"rejects": source}, InputSettings(), LocalLocation(tmp_path / "scratch"))
+
     (tmp_path / "rejects.csv").write_text(text or "")
-    source = pd.DataFrame(columns=PARTS) if text is None else tmp_path / "rejects.csv"
-    rejects = read_rejects(spark, source, InputSettings(), LocalLocation(tmp_path / "scratch"))
-    assert (rejects.columns, rejects.count()) == (PARTS, 0)
-
-
-def test_a_rejected_fact_is_rejected_under_its_twin_too(spark, tmp_path):
-    facts = [fact for n in range(12) for fact in ((f"a{n}", "child", f"b{n}"), (f"b{n}", "parent", f"a{n}"))]
-    folder, inputs = (
-        LocalLocation(tmp_path),
-        Inputs(write_facts(tmp_path / "facts.tsv", [*facts, ("a1", "likes", "a2")])),
-    )
-    graph = ingest(spark, inputs, Settings(), folder / tmp_path.name, folder / "scratch")
-    rejects = spark.sql("values ('a1', 'child', 'b2'), ('a2', 'likes', 'a3')").toDF(*PARTS)
-    assert set(with_twins(rejects, graph).collect()) == {*rejects.collect(), ("b2", "parent", "a1")}
+    listed = given(NO_HISTORY, pd.DataFrame(TRAIN[:2] * 2, columns=PARTS))
+    cleared = given(listed, pd.DataFrame(columns=PARTS) if text is None else tmp_path / "rejects.csv")
+    assert (len(listed), len(cleared)) == (2, 0)

@@ -79,7 +79,9 @@ def test_literals_and_tables_give_the_same_columns(spark, scratch, tmp_path):
 def test_decisions(tmp_path):
     def read(content):
         (tmp_path / "d.tsv").write_text(content)
-        return [tuple(row.values()) for row in read_local_decisions(tmp_path / "d.tsv", InputSettings()).to_pylist()]
+        return [
+            tuple(row.values())[:4] for row in read_local_decisions(tmp_path / "d.tsv", InputSettings()).to_pylist()
+        ]
 
     header = "head\trelation\ttail\taccepted\tdecision\n"
     rows = "a\tr\tb\ttrue\tReject\na\tr\tc\tfalse\tYES\na\tr\td\ttrue\t\na\tr\te\ttrue\n"
@@ -96,7 +98,7 @@ def test_decisions(tmp_path):
 def test_spark_frames_are_read_like_files(spark, scratch):
     rows = [("a", "r", "b", "accept"), ("a", "r", "c", "No"), ("a", "r", "d", None)]
     frame = spark.createDataFrame(rows, "head string, relation string, tail string, decision string")
-    assert sorted(read_decisions(spark, frame, InputSettings(), scratch).collect()) == [
+    assert sorted(read_decisions(spark, frame, InputSettings(), scratch).select(*frame.columns).collect()) == [
         rows[0],
         ("a", "r", "c", "reject"),
     ]

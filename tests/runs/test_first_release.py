@@ -69,4 +69,13 @@ def test_a_store_rolls_back_and_forth_and_takes_a_next_night_with_its_reject_lis
     assert contents(second) == before and not first.exists()
     assert summary["predictions"]["reject_list"] == 20 and summary["predictions"]["rejected"] > 0
     assert not by_fact(table(live(store)), "score").keys() & set(TEST[:20])
-    assert by_fact(table(live(store), "changes"), "change") == expected_changes(second, live(store), TRAIN + VALID)
+    mirrors = {fact[::-1] for fact in TEST[:20] if fact[1] in ("classmate", "married_to")}
+    newly_rejected = dict.fromkeys(mirrors & by_fact(table(second), "score").keys(), "rejected")
+    expected = expected_changes(second, live(store), TRAIN + VALID) | newly_rejected
+    assert newly_rejected and by_fact(table(live(store), "changes"), "change") == expected
+
+
+def test_ask_obeys_the_reject_list_of_a_store(stored):
+    model = Model.open(stored / "store")
+    assert max(model.ask(*fact)[0].probability for fact in TEST[:20]) < 1e-6
+    assert max(model.ask(*fact)[0].probability for fact in TEST[20:40]) > 0.5

@@ -123,6 +123,7 @@ def columns_by_name(
         found = _triple_candidates(words, given, first_values)
         if row_type == DECISIONS:
             found["decision"] = _matching(words, "decision") or _matching(words, "verdict")
+            found |= {role: _matching(words, role) for role in DECISIONS.optional}
         _check_id_spaces(header, found, first_values, place)
     found |= {role: [index] for role, index in given.items()}
     roles = [role for role in (*row_type.roles, *(MARKS if row_type == TRIPLES else ())) if found.get(role)]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import numpy as np
 import pyarrow as pa
@@ -60,7 +61,9 @@ TRIPLES = RowType("facts", PARTS, ("confidence", "mentions", "source"))
 QUERIES = RowType("queries", PARTS)
 LABELS = RowType("labels", ("name", "label"), content="label")
 ATTRIBUTES = RowType("attributes", ("entity", "value"), ("attribute", "datatype", "language"), content="value")
-DECISIONS = RowType("decisions", (*PARTS, "decision"), content="decision")
+DECISIONS = RowType(
+    "decisions", (*PARTS, "decision"), ("list", "probability", "sampled", "decided"), content="decision"
+)
 
 
 def check_rows(cells: Mapping[str, pa.Array], row_type: RowType) -> tuple[pa.Table, dict[int, str]]:
@@ -81,6 +84,7 @@ def check_rows(cells: Mapping[str, pa.Array], row_type: RowType) -> tuple[pa.Tab
             faults += _name_faults("attribute", texts["attribute"])
     elif row_type == DECISIONS:
         values["decision"] = _decisions(mark_words(values["decision"]), faults)
+        values |= _review_columns({role: texts.get(role, pa.repeat("", count)) for role in row_type.optional}, faults)
     elif row_type == QUERIES:
         head, relation, tail = (np.asarray(pc.equal(values[part], UNKNOWN)) for part in PARTS)
         cause = "a query needs ? as either its head or its tail; write it like Tom, studied_at, ?"
@@ -151,6 +155,36 @@ def _decisions(words: pa.Array, faults: list[Fault]) -> pa.Array:
     cause = "the decision is neither accept nor reject; correct it, or leave it empty if there is none yet"
     faults.append((cause, ~(accepted | rejected | empty)))
     return pa.array(np.select([accepted, rejected], ["accept", "reject"], ""), pa.string())
+
+
+def _review_columns(texts: Mapping[str, pa.Array], faults: list[Fault]) -> dict[str, pa.Array]:
+    """What the review page tells of a decision, as text that Arrow can cast. An empty cell is null."""
+    cure = "correct it or leave it empty or, if the column holds something else, rename it"
+    lists, marks = pc.ascii_lower(texts["list"]), mark_words(texts["sampled"])
+    numbers = pc.replace_substring(texts["probability"], ",", ".")
+    probabilities = _numbers(numbers)
+    times = pa.array(map(_utc_time, texts["decided"].to_pylist()), pa.string(), size=len(lists))
+    faults += [
+        (f"the list is neither predictions nor suspects; {cure}", ~_match(lists, "^(predictions|suspects|)$")),
+        (f"the probability is not a number from 0 to 1; {cure}", ~((probabilities >= 0) & (probabilities <= 1))),
+        (f"sampled is neither true nor false; {cure}", ~np.asarray(pc.is_in(marks, pa.array([*YES, *NO, ""])))),
+        (f"decided is not a time like 2030-01-31T09:30:00Z; {cure}", np.asarray(times.is_null())),
+    ]
+    return {
+        "list": null_if(lists, ""),
+        "probability": null_if(pc.ascii_ltrim(numbers, "+"), ""),
+        "sampled": pc.is_in(marks, pa.array(YES)).cast(pa.string()),
+        "decided": null_if(times, ""),
+    }
+
+
+def _utc_time(text: str) -> str | None:
+    """None if the text is neither empty nor an ISO 8601 time. One without a zone is in UTC."""
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        return None if text else ""
+    return time.replace(tzinfo=time.tzinfo or UTC).isoformat()
 
 
 def _marked_false(role: str, words: pa.Array, faults: list[Fault]) -> np.ndarray:

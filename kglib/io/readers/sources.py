@@ -117,10 +117,10 @@ def read_attributes(spark: SparkSession, source: Source, settings: InputSettings
 def read_decisions(
     spark: SparkSession, source: Source, settings: InputSettings, scratch: Location, quarantine: Location | None = None
 ) -> DataFrame:
-    """head, relation, tail and `accept` or `reject` as the decision. Rows without one are left out, and may be all."""
+    """The roles of `DECISIONS`, as text. Rows without `accept` or `reject` are left out, and may be all."""
     summary = ReadSummary(_name(source), DECISIONS, settings.without_layout(), quarantine)
     rows = _read(spark, source, _own_folder(scratch), summary)
-    return rows.where(F.col("decision") != "").select(*DECISIONS.required)
+    return rows.where(F.col("decision") != "").select(*DECISIONS.roles)
 
 
 def fingerprint(spark: SparkSession, source: Source) -> str:

@@ -21,6 +21,7 @@ from kglib.io.readers.blocks import SAMPLE_LINES
 from kglib.io.readers.files import InputFile
 from kglib.io.readers.headers import Columns
 from kglib.io.readers.rows import (
+    DECISIONS,
     MARKS,
     MAX_MENTIONS,
     NUMBER_TYPES,
@@ -135,6 +136,8 @@ def _plain_conditions(row_type: RowType, columns: Columns) -> Iterator[Column]:
             yield (_plain_value(role, columns) > 0) & (_plain_value(role, columns) <= 1)
         elif role == "decision":
             yield cell.isin("accept", "reject")
+        elif row_type == DECISIONS and role in DECISIONS.optional:
+            yield cell.isNull()
         elif role == "mentions":
             yield cell.isNull() | cell.rlike(r"^[1-9][0-9]{0,14}\z")
         else:

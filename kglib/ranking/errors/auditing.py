@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 import pyarrow as pa
 
 from kglib.arrays import Floats
+from kglib.decisions.adjustment import RelationAdjustment
 from kglib.graph.hiding import hide_links
 from kglib.ranking.answers import VERDICT_SCHEMA, Ends, verdict_batch
 from kglib.ranking.errors.detector import Detector
 from kglib.ranking.errors.doubts import DOUBT_SCHEMA, Doubter
-from kglib.ranking.errors.features import as_matrix, features_of
+from kglib.ranking.errors.features import FEATURE_NAMES, as_matrix, features_of
 from kglib.ranking.errors.lookups import Cases
 from kglib.ranking.errors.survey import Survey, survey_of
 from kglib.ranking.scoring import Scorer
@@ -35,13 +36,24 @@ def audit_facts(
     kinds: Sequence[str | None] = [None] * len(verdicts)
     if detector:
         statistics = detector.statistics.get(scorer.index.relations.names[relation], survey.statistics)
-        log_ratios, kinds = detector.detect(as_matrix(features_of(scorer, survey, statistics, cases, unlinked)))
+        features = as_matrix(features_of(scorer, survey, statistics, cases, unlinked))
+        log_ratios, kinds = detector.detect(features)
     else:
         log_ratios = by_score(verdicts)
     doubter = Doubter(scorer, survey)
     doubts = pa.Table.from_pylist(list(map(doubter.doubt, *unlinked, log_ratios.tolist(), kinds)), DOUBT_SCHEMA)
+    if detector and scorer.decided.suspects:
+        adjustment = scorer.decided.suspects.of_relation(scorer.index.relations.names[relation], FEATURE_NAMES)
+        doubts = _adjusted(doubts, detector, adjustment, features)
     shares = pa.array([detector.error_share if detector else None] * len(kinds), pa.float64())
     return pa.table([*verdicts.columns, shares, *doubts.columns], schema=AUDIT_SCHEMA)
+
+
+def _adjusted(doubts: pa.Table, detector: Detector, adjustment: RelationAdjustment, features: Floats) -> pa.Table:
+    """With what decisions have taught. They were all on doubted facts, and say nothing of the others."""
+    log_ratios = doubts["error_log_ratio"].to_numpy()
+    shifts = adjustment.shifts(detector.error_log_odds(log_ratios), features)
+    return doubts.set_column(0, "error_log_ratio", [log_ratios + shifts * doubts["objections"].is_valid().to_numpy()])
 
 
 def judge_stored(scorer: Scorer, survey: Survey, cases: Cases) -> tuple[Ends, Ends]:

@@ -45,6 +45,10 @@ class Detector:
         """The estimated share of the stored facts that are errors."""
         return sum(kind.graph_share for kind in self.kinds)
 
+    def error_log_odds(self, log_ratios: Floats) -> Floats:
+        """The log-odds that a stored fact is an error, from its log likelihood ratio."""
+        return log_ratios + np.log(self.error_share / (1 - self.error_share))
+
     def detect(self, features: Floats) -> tuple[Floats, list[str]]:
         """For each row, the log likelihood ratio of the graph's own errors to true facts, and the likeliest kind."""
         by_kind = kind_ratios(self.kinds, features) * [kind.graph_share / self.error_share for kind in self.kinds]

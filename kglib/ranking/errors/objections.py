@@ -102,7 +102,7 @@ class Objector:
     def _reversed(self, fact: Edge) -> Iterator[Objection]:
         """Each end has the relation on the other side only."""
         ends, edge_types = [fact.source, fact.target], list(self._survey.edge_types)
-        here = degrees_of(self._graph, ends, edge_types) - 1
+        here = degrees_of(self._graph, ends, edge_types) - self._is_stored(fact)
         opposite = self._is_stored(Edge(fact.target, fact.edge_type, fact.source))
         as_tail, as_head = (degrees_of(self._graph, ends, edge_types[::-1]) - opposite).tolist()
 
