@@ -57,20 +57,21 @@ class Completer:
         path: Place | None = None,
         negatives: Source | None = None,
         decisions: Source | None = None,
+        schema: Place | None = None,
     ) -> Model[DataFrame]:
         """Train, and keep the run in the folder `path`. On local Spark it may be left out, for a temporary run.
 
         `negatives` are triples known to be false, from which `score` learns to tell true from false. `decisions` are
         rows of head, relation, tail and `accept` or `reject`. Every later call obeys both, and the folder keeps them.
+        `schema` is a file or folder of OWL, RDFS or SHACL.
         """
         from kglib.workflows.fitting import Inputs, fit
 
         if path is None and not is_local(self.spark):
             raise OutputError("On a cluster, give fit() a `path` that every node can write, for the run's folder.")
         folder = temporary_folder() if path is None else locate(path, self.spark)
-        return Model(
-            self.spark, fit(self.spark, Inputs(triples, valid, labels), negatives, self.settings, folder, decisions)
-        )
+        inputs = Inputs(triples, valid, labels, schema=schema)
+        return Model(self.spark, fit(self.spark, inputs, negatives, self.settings, folder, decisions))
 
 
 class Model(Generic[Frame]):
@@ -113,14 +114,14 @@ class Model(Generic[Frame]):
         with self._lock:
             copy_run(self.run, self.settings, locate(path, self.spark))
 
-    def update(self, triples: Source, labels: Source | None = None) -> Model[Frame]:
-        """Replace the run's graph with a newer one, and keep its model."""
+    def update(self, triples: Source, labels: Source | None = None, schema: Place | None = None) -> Model[Frame]:
+        """Replace the run's graph with a newer one, and keep its model and, unless another is given, its schema."""
         from kglib.workflows.fitting import Inputs, replace_graph
 
         if self.spark is None:
             raise SetupError("Reading a new graph needs Spark; open the run with Model.load(spark, path).")
         with self._lock:
-            replace_graph(self.spark, self.run, Inputs(triples, labels=labels), self.settings)
+            replace_graph(self.spark, self.run, Inputs(triples, labels=labels, schema=schema), self.settings)
             self._job = Job(self.spark, self.run, self.settings)
         return self
 
@@ -161,6 +162,13 @@ class Model(Generic[Frame]):
     def rules(self, out: Place | None = None, format: TableFormat = "parquet") -> Frame:
         """Each relation's path rules, with their records."""
         return self._result(lambda to: rule_listing.list_rules(self._job, to), out, format)
+
+    def constraints(self, out: Place, format: TableFormat = "tsv") -> dict[str, int]:
+        """Write a proposed `schema.ttl` and the table of its `exceptions` into a folder, and count both."""
+        from kglib.workflows.constraint_listing import export_constraints
+
+        with self._lock:
+            return export_constraints(self._job, locate(out, self.spark), format)
 
     def ask(self, head: str, relation: str, tail: str, top: int | None = None) -> list[Answer]:
         """One question, of which any one part may be `?`, answered in this process. It maps the graph's index here."""

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from kglib.cli import answering, deploy, learning, nightly, psl
+from kglib.cli import answering, constraints, deploy, learning, nightly, psl
 from kglib.failures import describe_failure
 
 
@@ -25,6 +25,7 @@ COMMANDS: list[click.Command] = [
     answering.score,
     answering.audit,
     answering.rules,
+    constraints.constraints,
     answering.ask,
     answering.about,
     answering.settings,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
@@ -25,6 +26,7 @@ decisions_option = click.option(
     "--decisions", metavar="PATH", help="Rows of head, relation, tail and accept or reject. They add to earlier ones."
 )
 labels_option = click.option("--labels", metavar="PATH", help="Readable labels for the names.")
+schema_option = click.option("--schema", metavar="PATH", help="OWL, RDFS or SHACL that the facts must obey.")
 
 
 def _session_for(triples: str | None) -> AbstractContextManager[SparkSession]:
@@ -41,6 +43,7 @@ def _session_for(triples: str | None) -> AbstractContextManager[SparkSession]:
 @decisions_option
 @click.option("--test", metavar="PATH", help="Facts to evaluate on.")
 @labels_option
+@schema_option
 @click.option("--out", default="kglib-run", show_default=True, metavar="RUN", help="The run folder.")
 @settings_options
 @rules_option
@@ -51,6 +54,7 @@ def run(
     decisions: str | None,
     test: str | None,
     labels: str | None,
+    schema: str | None,
     out: str,
     conf: str | None,
     overrides: dict[str, str],
@@ -64,6 +68,7 @@ def run(
         raise click.UsageError("--valid, --test and --labels need --triples.")
     settings = load_settings(conf, overrides)
     inputs, tests = (Inputs(triples, valid, labels), test) if triples else example_inputs()
+    inputs = replace(inputs, schema=schema)
     with _session_for(triples) as spark:
         folder = locate(out, spark)
         report = complete(spark, inputs, tests, negatives, settings, folder, decisions)
@@ -77,15 +82,18 @@ def run(
 @click.command()
 @click.option("--triples", required=True, metavar="PATH", help=TRIPLES_HELP)
 @labels_option
+@schema_option
 @click.option("--out", required=True, metavar="RUN", help="The run folder. A model that it holds is kept.")
 @settings_options
-def ingest(triples: str, labels: str | None, out: str, conf: str | None, overrides: dict[str, str]) -> None:
+def ingest(
+    triples: str, labels: str | None, schema: str | None, out: str, conf: str | None, overrides: dict[str, str]
+) -> None:
     """Read and index a graph."""
     from kglib.workflows.fitting import Inputs, replace_graph
     from kglib.workflows.run import Run
 
     with _session_for(triples) as spark, Run.claim(locate(out, spark)) as claimed:
-        replace_graph(spark, claimed, Inputs(triples, labels=labels), claimed.settings(conf, overrides))
+        replace_graph(spark, claimed, Inputs(triples, labels=labels, schema=schema), claimed.settings(conf, overrides))
         print_graph(claimed.graph.summary)
 
 
@@ -95,6 +103,7 @@ def ingest(triples: str, labels: str | None, out: str, conf: str | None, overrid
 @negatives_option
 @decisions_option
 @labels_option
+@schema_option
 @click.option("--out", required=True, metavar="RUN", help="The run folder.")
 @settings_options
 @rules_option
@@ -104,6 +113,7 @@ def train(
     negatives: str | None,
     decisions: str | None,
     labels: str | None,
+    schema: str | None,
     out: str,
     conf: str | None,
     overrides: dict[str, str],
@@ -112,7 +122,7 @@ def train(
     from kglib.api import Completer
 
     with _session_for(triples) as spark:
-        model = Completer(spark, conf, overrides).fit(triples, valid, labels, out, negatives, decisions)
+        model = Completer(spark, conf, overrides).fit(triples, valid, labels, out, negatives, decisions, schema)
         print_graph(model.run.graph.summary)
         print_decisions(model.run.decision_summary)
         print_metrics({"valid": model.run.model.summary["valid"]})

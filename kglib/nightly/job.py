@@ -39,6 +39,7 @@ def nightly(
     store: Place,
     *,
     labels: Source | None = None,
+    schema: Place | None = None,
     rejects: Source | None = None,
     decisions: Source | None = None,
     conf: str | None = None,
@@ -52,7 +53,7 @@ def nightly(
     Raises `GateError` if the gate refuses the run and `force` is off, and `BusyError` if another job is writing.
     """
     check_session(spark)
-    request = Request(dump, labels, rejects, load_settings(conf, settings), retrain, force, decisions)
+    request = Request(dump, labels, rejects, load_settings(conf, settings), retrain, force, decisions, schema)
     folder = locate(store, spark)
     is_path = isinstance(dump, str) and dump and not dump.startswith(TABLE)
     if is_path and f"{folder.uri}/".startswith(f"{locate(str(dump), spark).uri}/"):

@@ -86,6 +86,8 @@ class Night:
         self.draft.replace_part("graph", found["part"])
         summary["graph"] = {name: run.graph.summary[name] for name in ("facts", "entities", "relations")}
         summary["input"] = {**run.graph.summary["input"], "quarantine": None}
+        summary["input"].pop("reverse_properties", None)  # thousands, in a full dump
+        summary["schema"] = run.graph.summary.get("schema")
         if quarantine.exists():
             summary["input"]["quarantine"] = str(quarantine)
             # Recorded, so that retention spares it if the user mends its lines in place.
@@ -152,7 +154,9 @@ class Night:
             if (live.run.folder / QUARANTINE).exists():
                 quarantine.write_bytes((live.run.folder / QUARANTINE).read_bytes())
             return {"part": self._copy(live.run.graph.folder, "copy graph")}
-        inputs = Inputs(self.request.dump, labels=self.request.labels, quarantine=quarantine)
+        inputs = Inputs(
+            self.request.dump, labels=self.request.labels, quarantine=quarantine, schema=self.request.schema
+        )
         with self._part(self.run.new_part("graph")) as folder, self.run.scratch() as scratch:
             ingest(self.spark, inputs, self.settings, folder, scratch)
         return {"part": folder.name}

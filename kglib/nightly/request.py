@@ -31,6 +31,7 @@ class Request:
     retrain: bool
     force: bool
     decisions: Source | None = None
+    schema: Source | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def fingerprints_of(spark: SparkSession, request: Request, history: pa.Table) ->
     values = flatten(request.settings.model_dump(mode="json", exclude={"nightly"}))
     dump, labels = (None if source is None else fingerprint(spark, source) for source in (request.dump, request.labels))
     code, decisions = loaded_code(), decision_history.fingerprint(history)
-    graph = digest(code, dump, labels, [pair for pair in values if pair[0].startswith(GRAPH_SETTINGS)])
+    schema = None if request.schema is None else fingerprint(spark, request.schema)
+    graph = digest(code, dump, labels, schema, [pair for pair in values if pair[0].startswith(GRAPH_SETTINGS)])
     return {
         "dump": dump,
         "decisions": decisions,

@@ -16,11 +16,13 @@ from kglib.kgipsl.stage import JointStage, Purpose
 from kglib.ranking.errors.auditing import AUDIT_SCHEMA, audit_facts
 from kglib.ranking.errors.lookups import Cases
 from kglib.ranking.scoring import Scorer
+from kglib.schema.stored import schema_view
 from kglib.spark.table import SortKey, Table, groups_of
 from kglib.spark.tasks import task_count
 from kglib.workflows.detector_training import read_detector
+from kglib.workflows.schema_checking import violating_facts, with_violations
 
-ORDER: list[SortKey] = [(column, "ascending") for column in ("probability", "score", *PARTS)]
+ORDER: list[SortKey] = [(column, "ascending") for column in ("violation", "probability", "score", *PARTS)]
 AUDIT_SALT = 2**32  # above every salt of a hold-out, so that the two samples are independent
 FEW_ANSWERS = 5  # a sample takes a query's answers all or none if it has this few as a rule: they may be rivals
 SLICE_FACTS = 2000  # a relation with more is spread over tasks
@@ -28,9 +30,15 @@ QUERIES_PER_FACT = 3
 
 
 def audit(joint: JointStage, budget: int | None = None) -> Table:
-    """One row for each stored fact, judged as if it were absent; or for about `budget` of them, drawn by name."""
+    """One row for each stored fact, judged as if it were absent; or for about `budget` of them, drawn by name.
+
+    Every fact that takes part in a violation of the schema is among them.
+    """
     view, sizes, detector, belief = joint.view, joint.graph.sizes, read_detector(joint.model), joint.program.belief
     share = 1.0 if budget is None else min(1.0, budget / sizes.sum())
+    violating = violating_facts(joint.graph)
+    schema = schema_view(joint.spark, joint.graph) if violating else None
+    drawn_sizes = np.minimum(sizes, share * sizes + violating)
     with joint.graph.files("facts")[0].open() as stream:
         claims = [CLAIMS] if CLAIMS.name in pq.read_schema(stream).names else []
     stored_schema = pa.schema([*((part, pa.int32()) for part in PARTS), *claims])
@@ -39,9 +47,14 @@ def audit(joint: JointStage, budget: int | None = None) -> Table:
         for batch in batches:
             for relation, rows in groups_of(pa.table(batch), "relation"):
                 heads, tails = rows["head"].to_numpy(), rows["tail"].to_numpy()
-                slices = (heads.astype(np.int64) + tails) % (1 + int(share * sizes[relation] / SLICE_FACTS))
+                slices = (heads.astype(np.int64) + tails) % (1 + int(drawn_sizes[relation] / SLICE_FACTS))
                 rows = rows.append_column("slice", [slices])
-                yield rows if share == 1 else rows.filter(_drawn(view.scorer, relation, heads, tails, share))
+                if share < 1:
+                    chosen = _drawn(view.scorer, relation, heads, tails, share)
+                    if schema is not None:
+                        chosen |= schema.open(view.graph.open()).refused(heads, rows["relation"].to_numpy(), tails)
+                    rows = rows.filter(chosen)
+                yield rows
 
     def by_score(verdicts: pa.RecordBatch) -> Floats:
         return -log_ratios_by_score(view.scorer, pa.table(verdicts), belief)
@@ -52,11 +65,12 @@ def audit(joint: JointStage, budget: int | None = None) -> Table:
             audited = audit_facts(view.scorer, detector, relation, cases, by_score)
             yield audited.append_column(CLAIMS, rows[CLAIMS.name]) if claims else audited
 
-    count = int(np.ceil(share * sizes.sum()))
+    count = int(min(np.ceil(share * sizes.sum()) + violating, sizes.sum()))
     stored = joint.graph.table(joint.spark, "facts", stored_schema)
     drawn = stored.map(draw, stored_schema.append(pa.field("slice", pa.int64())))
     spread = drawn.repartition(task_count(joint.spark, QUERIES_PER_FACT * count), "relation", "slice")
-    return joint(spread.map_partitions(judge, pa.schema([*AUDIT_SCHEMA, *claims])), Purpose.AUDIT, count)
+    audited = joint(spread.map_partitions(judge, pa.schema([*AUDIT_SCHEMA, *claims])), Purpose.AUDIT, count)
+    return with_violations(joint, audited, count)
 
 
 def _drawn(scorer: Scorer, relation: int, heads: Ints, tails: Ints, share: float) -> Flags:

@@ -19,6 +19,7 @@ from kglib.graph.stored import StoredGraph
 from kglib.io.copying import copy_files, join_files
 from kglib.io.locations import Location
 from kglib.kgipsl.claims import CLAIMS
+from kglib.schema.stored import has_schema
 from kglib.settings import Settings
 from kglib.spark.engine import spark_for
 from kglib.spark.progress import log, stage
@@ -26,6 +27,7 @@ from kglib.spark.table import Table, from_arrow
 from kglib.store.files import write_small_table
 from kglib.workflows import ingest
 from kglib.workflows.deciding import work_out
+from kglib.workflows.schema_storing import count_violating_facts
 
 EDITED = ("facts", "held_out")
 LEFT_OUT = "rejected_{}"  # the rows that an edited table lost, so that a later word can bring them back
@@ -59,6 +61,9 @@ def decide_graph(
             _write_edited(engine, graph, undone, in_force, folder)
             ingest.write_statistics(engine, StoredGraph(folder), graph.relations, settings.seed)
             summary = summary | ingest.summarise(StoredGraph(folder), summary["entities"])
+            if has_schema(graph):
+                violating = count_violating_facts(engine, StoredGraph(folder))
+                summary["schema"] = summary["schema"] | {"violating_facts": violating}
         stored.write_history(history, folder / stored.HISTORY)
         write_small_table(in_force, folder / stored.IN_FORCE)
         (folder / stored.MIRRORS).write_json(mirrors)

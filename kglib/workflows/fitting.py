@@ -1,5 +1,7 @@
 """The steps that write a run: training one, replacing its graph, and copying it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -8,13 +10,16 @@ from pyspark.sql import SparkSession
 from kglib.columns import PARTS
 from kglib.decisions.history import DECISIONS, NEGATIVES
 from kglib.decisions.stored import history_of, mirrors_of
+from kglib.errors import RunError
 from kglib.graph.stored import StoredGraph
 from kglib.io.copying import copy_files
 from kglib.io.locations import Location
 from kglib.io.readers.sources import Source
 from kglib.kgipsl import training
 from kglib.kgipsl.stage import PROGRAM_TEXT, checked_rules, read_program
+from kglib.schema.stored import kept_schema
 from kglib.settings import Settings
+from kglib.spark.progress import log
 from kglib.store.run_folder import OUTDATED
 from kglib.workflows.decided_graph import decide_graph, needs_deciding
 from kglib.workflows.deciding import receive
@@ -56,8 +61,13 @@ def fit(
 
 
 def replace_graph(spark: SparkSession, run: Run, inputs: Inputs, settings: Settings) -> None:
-    """Ingest a graph into a run. Its model and its decisions are kept."""
+    """Ingest a graph into a run. Its model and its decisions are kept, and its schema unless another is given."""
     with run.changing(), run.scratch() as scratch:
+        if inputs.schema is None and run.manifest["graph"]:
+            try:
+                inputs = replace(inputs, schema=kept_schema(run.graph))
+            except RunError:  # ingesting again is the cure for a damaged graph
+                log.warning("The earlier graph is damaged; if it had a schema, give that again with --schema.")
         graph = _decided_graph(spark, run, inputs, history_of(run), settings, scratch)
         if run.manifest["model"]:
             run.model.check_relations(graph)

@@ -17,6 +17,7 @@ from kglib.graph.edge_types import backward, forward
 from kglib.graph.statistics import CATEGORIES, find_twin
 from kglib.graph.stored import GraphView, StoredGraph
 from kglib.io.locations import Location
+from kglib.io.readers.axioms import read_axioms
 from kglib.io.readers.sources import Source, read_labels, read_triples
 from kglib.settings import Settings
 from kglib.spark.cores import planned_cores
@@ -25,6 +26,7 @@ from kglib.spark.progress import log, stage
 from kglib.spark.table import Table, distribute
 from kglib.spark.tasks import gather, pack, task_count
 from kglib.store.files import write_small_table
+from kglib.workflows.schema_storing import store_schema
 
 MOST_RELATIONS = 200_000
 MOST_ENTITIES = 2**31 - 2
@@ -45,11 +47,13 @@ class Inputs:
     valid: Source | None = None
     labels: Source | None = None
     quarantine: Location | None = None  # where a few malformed rows of the triples are set aside
+    schema: Source | None = None
 
 
 def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Location, scratch: Location) -> StoredGraph:
     """Store the triples together with the validation facts, and mark the facts that training must not see."""
     with stage(spark, "read"):
+        axioms = None if inputs.schema is None else read_axioms(spark, inputs.schema, settings.input)
         triples = read_triples(spark, inputs.triples, settings.input, scratch, inputs.quarantine)
         facts, labels = triples.facts.withColumn("valid", F.lit(False)), triples.labels
         if triples.negatives is not None:
@@ -79,6 +83,8 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
         hold_out = _given_folds if given_valid else _own_folds
         hold_out(engine, graph, settings).write(folder / "held_out")
     summary = summarise(graph, entity_count)
+    if schema := store_schema(spark, engine, graph, triples, axioms, settings.input):
+        summary["schema"] = schema
     (folder / "graph.json").write_json({**summary, "given_valid": given_valid, "input": triples.summary})
     return graph
 

@@ -22,6 +22,7 @@ from kglib.workflows import audit
 from kglib.workflows.inputs import read_facts
 from kglib.workflows.job import Job, Output
 from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids, with_labels
+from kglib.workflows.schema_checking import obeying_schema, violating_facts
 
 if TYPE_CHECKING:
     from kglib.io.readers.sources import Source
@@ -47,7 +48,8 @@ def score_triples(job: Job, source: Source, output: Output) -> Table:
 def audit_graph(job: Job, budget: int | None, output: Output) -> Table:
     """A verdict on each stored fact, or on about `budget` of them, the most doubtful first."""
     facts = job.run.graph.summary["facts"]
-    spark = job.spark_for(audit.QUERIES_PER_FACT * min(facts, budget or facts) + facts / SCANNED_PER_QUERY)
+    judged = min(facts, (budget or facts) + violating_facts(job.run.graph))
+    spark = job.spark_for(audit.QUERIES_PER_FACT * judged + facts / SCANNED_PER_QUERY)
     with job.scratch(output) as scratch, stage(spark, "audit"):
         joint = job.joint(spark)
         verdicts = with_labels(audit.audit(joint, budget), joint.view.graph)
@@ -91,7 +93,7 @@ def verdicts_on(joint: JointStage, facts: Table, count: int) -> Table:
             yield with_columns(verdicts, {"claims": _claims(rows, fact_of_row.ravel())}) if has_sources else verdicts
 
     schema = VERDICT_SCHEMA.append(CLAIMS) if has_sources else VERDICT_SCHEMA
-    return joint(facts.map_partitions(judge, schema), Purpose.SCORE, count)
+    return obeying_schema(joint, joint(facts.map_partitions(judge, schema), Purpose.SCORE, count), count)
 
 
 def _claims(rows: pa.Table, fact_of_row: Ints) -> pa.Array:

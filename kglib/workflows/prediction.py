@@ -23,6 +23,7 @@ from kglib.spark.tasks import pack, task_count
 from kglib.workflows.inputs import read_queries
 from kglib.workflows.job import Job, Output
 from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids, with_labels
+from kglib.workflows.schema_checking import closed_by_schema, obeying_schema
 
 if TYPE_CHECKING:
     from kglib.io.readers.sources import Source
@@ -45,6 +46,7 @@ def fill_gaps(job: Job, output: Output) -> Table:
     """The likeliest missing facts, the most probable first."""
     graph, settings = job.run.graph, job.settings.predict
     budgets, names = gap_budgets(graph.relations, settings), graph.relations["name"].to_pylist()
+    budgets[closed_by_schema(graph)] = 0
     relations, total = np.flatnonzero(budgets).tolist(), int(budgets.sum())
     each = min(settings.top, USUAL_ANSWERS)
     spark = job.spark_for(total)
@@ -65,7 +67,7 @@ def fill_gaps(job: Job, output: Output) -> Table:
             distribute(spark, groups, choose, QUERY_SCHEMA), dict(zip(names, budgets.tolist(), strict=True))
         )
         judged = joint(_best_answers(queries, model, settings.min_probability), Purpose.GAPS, total * each)
-        judged = with_labels(judged, model.graph)
+        judged = with_labels(obeying_schema(joint, judged, total * each), model.graph)
         return output.deliver(joint.checked(judged.save(scratch / "unsorted")), GAP_ORDER)
 
 
@@ -88,7 +90,8 @@ def answer_queries(job: Job, source: Source, output: Output) -> Table:
 
 def answers_to(joint: JointStage, queries: Table, count: int) -> Table:
     """The best answers to about `count` rows of `edge_type` and `entity`, judged together."""
-    return joint(_best_answers(queries, joint.view, 0.0), Purpose.QUERIES, count * joint.settings.predict.top)
+    most = count * joint.settings.predict.top
+    return obeying_schema(joint, joint(_best_answers(queries, joint.view, 0.0), Purpose.QUERIES, most), most)
 
 
 def _best_answers(queries: Table, model: ModelView, least_probability: float) -> Table:

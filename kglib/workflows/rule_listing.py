@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 RULE_SCHEMA = pa.schema(
     {"relation": pa.string(), "rule": pa.string(), "hits": pa.int64(), "total": pa.int64(), "confidence": pa.float64()}
 )
+LABELLED_SCHEMA = RULE_SCHEMA.append(pa.field("relation_label", pa.string()))
 ORDER: list[SortKey] = [("relation", "ascending"), ("confidence", "descending"), ("rule", "ascending")]
 QUERIES_PER_RELATION = 10  # what listing a relation's rules costs
 
@@ -32,16 +33,18 @@ def list_rules(job: Job, output: Output) -> Table:
     """One row for each path type of each relation."""
     vocabulary = job.run.model.vocabulary
     queries = QUERIES_PER_RELATION * len(vocabulary)
-    spark = job.spark_for(queries)
+    spark, relations = job.spark_for(queries), job.run.graph.relations
+    labels = dict(zip(relations["name"].to_pylist(), relations["label"].to_pylist(), strict=True))
 
     def spell(paths: pa.Table) -> Iterator[pa.RecordBatch]:
         for relation, rules in _rules_by_relation(paths):
-            rows = [{"relation": relation, "rule": rule.text(vocabulary), **rule._asdict()} for rule in rules]
-            yield pa.RecordBatch.from_pylist(rows, RULE_SCHEMA)
+            shared = {"relation": relation, "relation_label": labels.get(relation)}
+            rows = [{**shared, "rule": rule.text(vocabulary), **rule._asdict()} for rule in rules]
+            yield pa.RecordBatch.from_pylist(rows, LABELLED_SCHEMA)
 
     with job.scratch(output) as scratch, stage(spark, "list rules"):
         paths = _paths(spark, job.run.model).repartition(task_count(spark, queries), "relation")
-        return output.deliver(paths.map_partitions(spell, RULE_SCHEMA).save(scratch / "unsorted"), ORDER)
+        return output.deliver(paths.map_partitions(spell, LABELLED_SCHEMA).save(scratch / "unsorted"), ORDER)
 
 
 def best_rules(job: Job, relations: Collection[str], each: int) -> pa.Table:

@@ -66,7 +66,7 @@ def fold_dump(statements: DataFrame, summary: ReadSummary, folder: Location) -> 
         "mediator_edges": folded_edges,
         "folded": total - (distinct - folded_edges),
     }
-    return facts, {"facts": total, "freebase": steps}
+    return facts, {"facts": total, "freebase": steps, "reverse_properties": masters}
 
 
 def _read_schema(statements: DataFrame, summary: ReadSummary) -> tuple[dict[str, str], list[str], int]:

@@ -11,7 +11,7 @@ from kglib.io.readers.delimited import delimited_parser
 from kglib.io.readers.files import InputFile
 from kglib.io.readers.jsonlines import JsonLinesParser
 from kglib.io.readers.rdf import RdfParser
-from kglib.io.readers.rows import DECISIONS, QUERIES, RowType
+from kglib.io.readers.rows import DECISIONS, QUERIES, SCHEMA, RowType
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.splits import Split
 
@@ -75,13 +75,23 @@ def choose_format(file: InputFile, sample: Sample, settings: InputSettings) -> s
     return named or ("jsonl" if mostly(r'\s*\{\s*".*') else "tsv")
 
 
+def _schema_format(file: InputFile, sample: Sample, settings: InputSettings) -> str:
+    """OWL's other syntaxes and JSON-LD are refused. OWL/XML names RDF's namespace too."""
+    text, format = "\n".join(sample.values()), None
+    if not re.match(r"\s*(\{|\[\s*\{)", text) and not re.search(r"<Ontology\s", text):
+        format = choose_format(file, sample, settings)
+    if format in (None, "tsv", "jsonl"):
+        raise InputError(f"{file} is not Turtle, RDF/XML or N-Triples; save the schema in one of those.")
+    return format
+
+
 def _choose_parser(
     file: InputFile, row_type: RowType, settings: InputSettings, scope: str, first_file: bool
 ) -> LineParser | None:
     sample = read_sample(file, settings.max_line_bytes)
     if not sample:
         return None
-    format = choose_format(file, sample, settings)
+    format = _schema_format(file, sample, settings) if row_type == SCHEMA else choose_format(file, sample, settings)
     if format in ("tsv", "csv"):
         return delimited_parser(str(file), sample, row_type, settings, first_file)
     if format == "jsonl":

@@ -108,6 +108,8 @@ class FreebaseParser:
         classify_lines(
             block.bytes, lines, words_for(self.settings.language, self.settings.bookkeeping_domains), respelt
         )
+        if self.settings.axioms == "facts":  # facts link two topics, which no axiom does
+            lines.kind[lines.kind == LineKind.AXIOM] = LineKind.BOOKKEEPING
         if not self.settings.max_value_characters:
             lines.kind[lines.kind == LineKind.VALUE] = LineKind.LITERAL
         return lines
@@ -134,6 +136,9 @@ class FreebaseParser:
         tally.declared.update(
             ("reverse", *pair) for pair in zip(masters.to_pylist(), reverses.to_pylist(), strict=True)
         )
+
+        if len(having(LineKind.AXIOM)):
+            tally.declared.add(("axioms",))
 
         counts = np.bincount(lines.kind, minlength=len(LineKind)).tolist()
         for names, counter in ((KEPT, tally.kept), (DROPPED, tally.dropped)):

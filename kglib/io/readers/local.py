@@ -7,7 +7,7 @@
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -57,6 +57,9 @@ class Triples(Generic[Rows]):
 
     types: Rows | None = None
     """entity, type: Freebase's. In RDF, types are facts."""
+
+    read_axioms: Callable[[], pa.Table] | None = None
+    """Brings the axioms among the triples to the driver, if there are any. See `axioms.AXIOMS`."""
 
 
 def is_small_local(source: Any, settings: InputSettings) -> bool:

@@ -158,6 +158,8 @@ class RdfParser:
             facts=len(facts), labels=len(labels), attributes=len(values), schema=len(axioms) + len(literal_axioms)
         )
         tally.note_first(facts, PARTS)
+        if len(axioms) or len(literal_axioms):
+            tally.declared.add(("axioms",))
         return pa.concat_tables([facts, labels, values, axioms, literal_axioms])
 
     def _cut_plain_lines(self, block: Block, lines: np.ndarray) -> tuple[list[pa.Table], np.ndarray]:

@@ -59,6 +59,7 @@ class RowType:
 
 TRIPLES = RowType("facts", PARTS, ("confidence", "mentions", "source"))
 QUERIES = RowType("queries", PARTS)
+SCHEMA = RowType("schema", PARTS)
 LABELS = RowType("labels", ("name", "label"), content="label")
 ATTRIBUTES = RowType("attributes", ("entity", "value"), ("attribute", "datatype", "language"), content="value")
 DECISIONS = RowType(

@@ -37,8 +37,11 @@ class InputSettings(Section):
     max_value_characters: int = Field(default=1000, ge=0)
     """A longer literal of RDF or Freebase is cut to this length. 0 keeps no literals but labels."""
 
-    axioms: Literal["schema", "facts"] = "facts"
+    axioms: Literal["schema", "facts"] = "schema"
     """What the RDFS, OWL and SHACL statements among RDF triples are. To complete an ontology, take them as facts."""
+
+    type_relation: str = ""
+    """The relation that gives entities their types, for a schema. By default rdf:type, P31, type or the like."""
 
     bookkeeping_domains: tuple[str, ...] = tuple(BOOKKEEPING.split())
     """The Freebase domains whose properties are dropped."""

@@ -8,6 +8,7 @@
 import hashlib
 import re
 import uuid
+from functools import partial
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -17,8 +18,10 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from kglib.columns import PARTS
+from kglib.errors import LimitError
 from kglib.io.locations import LocalLocation, Location, PathLike
 from kglib.io.readers.ambiguity import check_column_order
+from kglib.io.readers.axioms import as_axioms
 from kglib.io.readers.files import InputFile, are_parquet, find_files, find_roots, reading
 from kglib.io.readers.folding import fold_dump
 from kglib.io.readers.formats import choose_parsers
@@ -30,6 +33,7 @@ from kglib.io.readers.spark_text import HADOOP_COMPRESSIONS, damage_in, read_tex
 from kglib.io.readers.splits import write_rows
 from kglib.io.readers.statements import Kind
 from kglib.io.readers.summary import ReadSummary
+from kglib.spark.table import SparkTable
 
 __all__ = [
     "TABLE",
@@ -45,6 +49,7 @@ __all__ = [
 
 Source: TypeAlias = PathLike | Location | DataFrame | pd.DataFrame | pa.Table
 ORDER_SAMPLE = 50_000  # rows from all over a large input, by which the order of its columns is checked
+MOST_AXIOMS = 2_000_000
 WIKIDATA_PROPERTY = r"^(https?://www\.wikidata\.org/)entity/(P\d+)$"
 # The name and time in a gzip header change when the same text is packed again.
 GZIP_HEADER = re.compile(rb"\x1f\x8b\x08(\x00.{6}|\x08.{6}[^\0]*\0)", re.DOTALL)
@@ -78,6 +83,7 @@ def read_triples(
             summary.as_dict() | counts,
             attributes=_literals(rows) if kept["attributes"] else None,
             types=types if kept["types"] else None,
+            read_axioms=partial(_collect_axioms, rows, summary) if summary.declared("axioms") else None,
         )
     false = F.col("confidence") == 0
     negatives = rows.where(false).select(*PARTS) if summary.has_false_rows else None
@@ -195,6 +201,16 @@ def _of_kind(statements: DataFrame, kind: Kind) -> DataFrame:
     return statements.where(F.col("kind") == kind.value)
 
 
+def _collect_axioms(statements: DataFrame, summary: ReadSummary) -> pa.Table:
+    axioms = _of_kind(statements, Kind.AXIOM)
+    if (count := axioms.count()) > MOST_AXIOMS:
+        raise LimitError(
+            f"{summary.source} holds {count:,} axioms, and the limit is {MOST_AXIOMS:,}; "
+            "set input.axioms to facts, and give those that are to be checked as --schema."
+        )
+    return as_axioms(SparkTable(axioms.union(_of_kind(statements, Kind.ID))).collect(), summary)
+
+
 def _literals(statements: DataFrame) -> DataFrame:
     tag, has_language = F.col("tag"), F.col("tag").startswith("@")
     return _of_kind(statements, Kind.VALUE).select(
@@ -213,8 +229,9 @@ def _one_label_a_name(rows: DataFrame) -> DataFrame:
     name = F.col("name")
     both = F.array_distinct(F.array(name, F.regexp_replace(name, WIKIDATA_PROPERTY, "$1prop/direct/$2")))
     names = F.when(name.contains("/entity/P"), both).otherwise(F.array(name))
-    labelled = rows.where(F.col("label") != "").select(F.explode(names).alias("name"), "label")
-    return labelled.groupBy("name").agg(F.min("label").alias("label"))
+    labelled = rows.where(F.col("label") != "").select(F.explode(names).alias("labelled"), "name", "label")
+    own_first = F.struct((F.col("labelled") != name).alias("borrowed"), "label")
+    return labelled.groupBy("labelled").agg(F.min(own_first)["label"].alias("label")).toDF("name", "label")
 
 
 def _digest(parts: list[str]) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from kglib.errors import EmptyInputError, InputError, LimitError
 from kglib.io.locations import Location
 from kglib.io.readers.blocks import too_long
-from kglib.io.readers.rows import DECISIONS, MARKS, TRIPLES, RowType
+from kglib.io.readers.rows import DECISIONS, MARKS, SCHEMA, TRIPLES, RowType
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.splits import Limits, SplitReport
 from kglib.io.readers.tally import MARKED_FALSE, Tally
@@ -108,6 +108,8 @@ class ReadSummary:
                     f"{self.source} holds a schema and no facts; give it as --schema beside the triples or, "
                     "to take its axioms as the facts, set input.axioms to facts."
                 )
+            if self.row_type == SCHEMA:
+                raise EmptyInputError(f"{self.source} holds no axioms of OWL, RDFS or SHACL; give a file that does.")
             dropped = ", ".join(f"{count:,} {why}" for why, count in self._counts()[1].items())
             state = f"holds no {self.row_type.noun} (lines dropped: {dropped or 0})" if self.tally.lines else "is empty"
             raise EmptyInputError(
@@ -143,7 +145,7 @@ class ReadSummary:
         parts = [", ".join(f"{role} = {name}" for role, name in self.columns.items()) or self.format]
         if found["ignored_columns"]:
             parts.append(f"ignored: {', '.join(found['ignored_columns'])[:200]}")
-        if self.tally.first:
+        if self.tally.first and self.row_type != SCHEMA:
             parts.append(
                 f"first of the {self.row_type.noun}: {', '.join(repr(name[:100]) for name in self.tally.first)}"
             )
