@@ -186,7 +186,7 @@ class Model(Generic[Frame]):
         predictions: Frame | None = None,
         seconds: Mapping[str, float] | None = None,
     ) -> Location:
-        """Write the run's `report.html`, and return the file.
+        """Write the run's `report.html` and `review.html`, and return the first.
 
         Pass what `evaluate` and `predict` gave; otherwise it shows the validation metrics, and fills the gaps itself.
         `seconds` are the times of your own stages, by name.

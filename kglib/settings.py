@@ -15,6 +15,7 @@ from kglib.errors import SettingsError, did_you_mean
 from kglib.graph.settings import HoldOutSettings
 from kglib.kgipsl.settings import StageSettings
 from kglib.ranking.errors.settings import DetectorSettings, SuspectSettings
+from kglib.report.settings import ReviewSettings
 from kglib.store.settings import NightlySettings
 
 PRESETS = files("kglib") / "presets"
@@ -40,6 +41,7 @@ class Settings(StageSettings):
     detector: DetectorSettings = Field(default_factory=DetectorSettings)
     holdout: HoldOutSettings = Field(default_factory=HoldOutSettings)
     nightly: NightlySettings = Field(default_factory=NightlySettings)
+    review: ReviewSettings = Field(default_factory=ReviewSettings)
     suspects: SuspectSettings = Field(default_factory=SuspectSettings)
 
 

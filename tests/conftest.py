@@ -9,6 +9,7 @@ from kglib import Completer
 from kglib.cli import main
 from kglib.example import world
 from kglib.spark.session import start_session
+from tests.browser import chromium
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -39,6 +40,12 @@ def example_run(spark, tmp_path_factory):
     """The folder of a run trained on the example's training and validation facts. Tests must not change it."""
     train, valid, _ = (pd.DataFrame(facts, columns=["head", "relation", "tail"]) for facts in world())
     return Completer(spark).fit(train, valid, path=tmp_path_factory.mktemp("example") / "run").run.folder
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with chromium() as started:
+        yield started
 
 
 @pytest.fixture

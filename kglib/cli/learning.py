@@ -61,8 +61,8 @@ def run(
 ) -> None:
     """Train, evaluate, predict and report."""
     from kglib.settings import load_settings
+    from kglib.store.run_folder import REVIEW
     from kglib.workflows.complete import Inputs, complete, example_inputs
-    from kglib.workflows.run import Run
 
     if triples is None and (valid or test or labels):
         raise click.UsageError("--valid, --test and --labels need --triples.")
@@ -73,10 +73,11 @@ def run(
         folder = locate(out, spark)
         report = complete(spark, inputs, tests, negatives, settings, folder, decisions)
         print_graph(report.findings.graph)
-        print_decisions(Run.open(folder).decision_summary)
+        print_decisions(report.findings.decisions)
         print_metrics(report.findings.metrics)
         print_predictions(report.findings)
         click.echo(f"\nThe run is in {folder}; open {report.file} for the whole report.")
+        click.echo(f"To accept or reject its facts, open {folder / REVIEW}.")
 
 
 @click.command()

@@ -40,6 +40,8 @@ def nightly(dump: str, store: str, overrides: dict[str, str], **options: Any) ->
     else:
         click.echo(f"This dump made the run {summary['run']}, which was rolled back; --force publishes it anew.")
     click.echo(f"The live run is {store.rstrip('/')}/runs/{summary['current']}.")
+    if summary["status"] == "published":
+        click.echo("To accept or reject its facts, open its review.html.")
 
 
 def _print_night(summary: dict[str, Any]) -> None:

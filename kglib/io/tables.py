@@ -45,7 +45,7 @@ def write_table(table: Table | DataFrame, folder: Location, format: TableFormat 
 def _write_text(table: Table, folder: Location, format: TableFormat) -> None:
     def format_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            cells = [_cells(column, format) for column in batch.columns]
+            cells = [text_cells(column, format, guard_formulas=format == "csv") for column in batch.columns]
             yield pa.record_batch({"line": pc.binary_join_element_wise(*cells, SEPARATORS[format])})
 
     header, file = SEPARATORS[format].join(table.schema.names), folder / f"table.{format}"
@@ -59,12 +59,13 @@ def _write_text(table: Table, folder: Location, format: TableFormat) -> None:
         file.write_bytes("".join(f"{line}\n" for line in [header, *lines.collect()["line"].to_pylist()]).encode())
 
 
-def _cells(column: pa.Array, format: TableFormat) -> pa.Array:
+def text_cells(column: pa.Array, format: TableFormat, guard_formulas: bool) -> pa.Array:
+    """A column as TSV or CSV spells it. A guard keeps a spreadsheet from taking text for a formula."""
     text = column.cast(pa.string()).fill_null("")
     if not pa.types.is_string(column.type):
         return text
     text = pc.replace_substring_regex(text, r"[\r\n]+", " ")
-    if format == "csv":
+    if guard_formulas:
         text = pc.replace_substring_regex(text, FORMULA_START, r"'\1")
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
     return pc.if_else(pc.match_substring_regex(text, NEEDS_QUOTES[format]), quoted, text)

@@ -263,11 +263,12 @@ class Night:
     def _report(self) -> Result:
         job, metrics, changes = self._job(), {"valid": self.run.model.summary["valid"]}, None
         if self.live and self.summary[CHANGES]:
-            changes = Changes(self._read(job, CHANGES), self.summary, self.live.summary)
+            of_suspects = self._read(job, SUSPECT_CHANGES) if self.summary[SUSPECT_CHANGES] else None
+            changes = Changes(self._read(job, CHANGES), self.summary, self.live.summary, of_suspects)
         self.run.write_json(METRICS, metrics)
         write_program(self.run, self.settings)
         seconds = self.summary["seconds"] | self.draft.seconds
-        write_report(job, metrics, self._read(job, PREDICTIONS), seconds, changes)
+        write_report(job, metrics, self._read(job, PREDICTIONS), seconds, changes, self._read(job, SUSPECTS))
         return {}
 
     def _write(self, rows: Table, table: str) -> Table:

@@ -1,1 +1,1 @@
-"""The HTML report: one file with no script, which loads nothing. `kglib.workflows.reporting` gathers what it shows."""
+"""The report and the review page. Each is one HTML file that loads nothing; `kglib.workflows` gathers their rows."""

@@ -1,17 +1,15 @@
-"""Lays a run's findings out as a page. Every value passes through Jinja's escaping, so names stay text."""
+"""Lays a run's findings out as the report, which has no script."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from kglib.report import curves, paths, selection
+from kglib.report.naming import brief, retitle, titles_of
 from kglib.report.selection import Rows, Tally
+from kglib.report.templating import environment, written_now
 
 THRESHOLDS = (0.8, 0.5, 0.2, 0.1)
 SHOWN_RELATIONS, LISTED_RELATIONS = 15, 500
-LONGEST_NAME = 120
 
 
 @dataclass(frozen=True)
@@ -27,15 +25,18 @@ class Findings:
     tallies: dict[str, Tally]  # of all predictions, by relation
     predictions: Rows  # the first of those that are not implied
     implied: Rows
-    audited: int
-    doubted: int  # of the audited facts
-    suspects: Rows
+    audited: int  # stored facts, or about as many
+    doubted: int
+    suspects: Rows  # the first of the doubted
     rules: Rows
     seconds: dict[str, float]
-    labels: dict[str, str] = field(default_factory=dict)  # of the entities and relations in the rows
+    relations: list[str]  # all of the graph's
+    labels: dict[str, str]  # of the relations, and of the entities in the rows
+    decisions: dict[str, Any] | None = None  # their numbers, and what their random sample measures
     tonight: dict[str, Any] | None = None  # the summaries of `nightly`, and examples of the changes between them
     last_night: dict[str, Any] | None = None
     changes: Rows = field(default_factory=list)
+    suspect_changes: Rows = field(default_factory=list)
 
     @property
     def total(self) -> Tally:
@@ -45,46 +46,38 @@ class Findings:
 
 def render(findings: Findings) -> str:
     """The whole page, as HTML."""
-    environment = Environment(
-        loader=PackageLoader(__package__),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
+    rows = [*findings.predictions, *findings.implied, *findings.suspects, *findings.changes, *findings.suspect_changes]
+    titles, templates = titles_of(selection.entities_in(rows), findings.relations, findings.labels), environment()
+    templates.filters |= {
         "count": "{:,}".format,
         "signed": lambda number: f"{number:+,}".replace("-", "−"),
         "metric": "{:.3f}".format,
         "percent": percent,
         "duration": duration,
         "brief": brief,
-        "label": lambda name: findings.labels.get(name, name),
+        "label": lambda name: titles.get(name, name),
+        "retitle": lambda text: retitle(text, titles),
         "drawing": lambda item: paths.draw(item, findings.labels),
-        "rule_path": lambda rule: _rule_path(rule, findings.labels),
+        "suspect_kind": selection.suspect_kind,
+        "rule_path": lambda rule: next(path for path in paths.walks(rule["steps"]) if path.start == "X"),
     }
     tested = "test" in findings.metrics
     quality = findings.metrics["test" if tested else "valid"]
     relations = sorted(quality["by_relation"].items(), key=lambda entry: (-entry[1]["triples"], entry[0]))
     counts = findings.model["reliability"], findings.model["reliability_scale"]
     cuts = curves.precision_recall(*counts)
-    return environment.get_template("report.html").render(
+    return templates.get_template("report.html").render(
         **vars(findings),
-        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        written=written_now(),
         total=findings.total,
         tested=tested,
         quality=quality,
-        relations=relations[:SHOWN_RELATIONS],
+        largest_relations=relations[:SHOWN_RELATIONS],
         more_relations=relations[SHOWN_RELATIONS:LISTED_RELATIONS],
         cuts=cuts,
         marks=list(filter(None, (curves.cut_at(cuts, threshold) for threshold in THRESHOLDS))),
         points=curves.calibration(*counts),
     )
-
-
-def _rule_path(rule: dict[str, Any], labels: dict[str, str]) -> paths.Path:
-    steps = [step | {"relation": labels.get(step["relation"], step["relation"])} for step in rule["steps"]]
-    return next(path for path in paths.walks(steps) if path.start == "X")
 
 
 def percent(share: float) -> str:
@@ -101,8 +94,3 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
-def brief(name: str, length: int = LONGEST_NAME) -> str:
-    """Keeps the end, which is what tells IRIs and Freebase properties apart."""
-    return name if len(name) <= length else f"{name[: length // 4]}…{name[length // 4 + 1 - length :]}"

@@ -19,16 +19,20 @@ class Step(NamedTuple):
 
 
 class Path(NamedTuple):
-    """A chain of facts, in labels."""
+    """A chain of facts, by their names."""
 
     start: str
     steps: list[Step]
 
-    def text(self, limit: int | None) -> str:
-        """The path as evidence spells it, with names of at most `limit` characters."""
-        stops = [shorten(name, limit) for name in (self.start, *(step.stop for step in self.steps))]
+    def text(self, labels: Mapping[str, str], limit: int | None) -> str:
+        """The path as evidence spells it, in labels of at most `limit` characters."""
+
+        def spelt(name: str) -> str:
+            return shorten(labels.get(name, name), limit)
+
+        stops = [spelt(self.start), *(spelt(step.stop) for step in self.steps)]
         directions = [backward(0) if step.backward else forward(0) for step in self.steps]
-        return chain_text(stops, [shorten(step.relation, limit) for step in self.steps], directions)
+        return chain_text(stops, [spelt(step.relation) for step in self.steps], directions)
 
 
 class Drawing(NamedTuple):
@@ -41,10 +45,10 @@ class Drawing(NamedTuple):
 
 def draw(item: Mapping[str, Any], labels: Mapping[str, str]) -> Drawing:
     """Where the item's text spells its path, the drawing takes that place. Otherwise it follows the whole text."""
-    facts = [{part: labels.get(name, name) for part, name in step.items()} for step in item["steps"]]
+    facts = item["steps"]
     paths = walks(facts)
     for path, limit in product(paths, (None, *NAME_LIMITS)):
-        before, found, after = item["text"].partition(path.text(limit))
+        before, found, after = item["text"].partition(path.text(labels, limit))
         if found:
             return Drawing(before.strip(), [path], after.lstrip(", "))
     return Drawing(item["text"], paths[:1] or [walks([fact])[0] for fact in facts], "")

@@ -53,5 +53,5 @@ def complete(
         write_decided(job.run.graph, folder)
         metrics = {"valid": job.run.model.summary["valid"]} if test is None else evaluate(job, test)
         predictions = fill_gaps(job, Output(folder / PREDICTIONS))
-        find_suspects(job, Output(folder / SUSPECTS))
-        return write_report(job, metrics, predictions, seconds)
+        suspects = find_suspects(job, Output(folder / SUSPECTS))
+        return write_report(job, metrics, predictions, seconds, suspects=suspects)

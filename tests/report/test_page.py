@@ -1,6 +1,3 @@
-import os
-import shutil
-import subprocess
 from html.parser import HTMLParser
 
 import pandas as pd
@@ -48,7 +45,7 @@ def reported(spark, tmp_path_factory):
 def assert_inert(page):
     assert not page.tags & {"script", "img", "link", "iframe"}
     assert not [name for name, _ in page.attributes if name.startswith("on") or name == "src"]
-    assert all(value.startswith("#") for name, value in page.attributes if name == "href")
+    assert all(value.startswith("#") or value == "review.html" for name, value in page.attributes if name == "href")
     assert SCRIPT in page.texts and f"speaks{QUOTE}" in page.texts
 
 
@@ -92,9 +89,6 @@ def test_a_graph_too_small_to_measure_gets_a_report(spark, tmp_path):
     assert "too small" in Page(model.report().path.read_text()).text
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_chromium_keeps_names_as_text(reported, tmp_path):
-    offline = "--disable-background-networking --disable-component-update --disable-sync --disable-quic --no-first-run"
-    options = ["--headless", "--disable-gpu", *offline.split(), *["--no-sandbox"] * (os.geteuid() == 0)]
-    command = ["chromium", *options, f"--user-data-dir={tmp_path}", "--dump-dom", reported[0].as_uri()]
-    assert_inert(Page(subprocess.run(command, capture_output=True, text=True, check=True, timeout=300).stdout))
+def test_chromium_keeps_names_as_text(reported, browser):
+    browser.get(reported[0].as_uri())
+    assert_inert(Page(browser.page_source))

@@ -12,7 +12,7 @@ def item(text, *facts):
 def test_a_path_takes_its_place_in_the_text_whatever_the_names_hold():
     chain = chain_text([ADA, ODD, "Paris"], ["knows", "born in"], [forward(0), backward(1)])
     cited = item(f"like others: {chain} (right 3 times in 4)", ("q1", "knows", ODD), ("Paris", "p2", ODD))
-    path = Path(ADA, [("knows", False, ODD), ("born in", True, "Paris")])
+    path = Path("q1", [("knows", False, ODD), ("p2", True, "Paris")])
     assert draw(cited, {"q1": ADA, "p2": "born in"}) == Drawing("like others:", [path], "(right 3 times in 4)")
 
 

@@ -33,8 +33,8 @@ def test_tallies_add_up_over_partitions():
 
 
 def test_a_fact_and_its_mirror_are_one_item():
-    relations = pa.table({"name": ["child", "knows", "parent"], "twin": [backward(2), -1, backward(0)]})
-    facts = [("a", "knows", "b"), ("a", "parent", "b"), ("b", "knows", "a"), ("b", "child", "a"), ("a", "knows", "c")]
+    relations = pa.table({"name": ["child", "knows", "parent"], "twin": [backward(2), backward(1), backward(0)]})
+    facts = [("a", "knows", "b"), ("a", "parent", "b"), ("b", "knows", "a"), ("b", "child", "a"), ("a", "child", "b")]
     rows = [dict(zip(("head", "relation", "tail"), fact, strict=True)) for fact in facts]
     merged = [rows[0] | {"mirror": rows[2]}, rows[1] | {"mirror": rows[3]}, rows[4] | {"mirror": None}]
-    assert selection.merge_mirrors(rows, relations) == merged
+    assert selection.merge_mirrors(rows + rows, selection.twins_of(relations)) == merged

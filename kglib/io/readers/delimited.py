@@ -71,7 +71,7 @@ class DelimitedParser:
                 more = pa.array([row[index] for row in others.values()], pa.string())
                 cells[role] = pa.concat_arrays([cells[role], more]).take(order)
             lines = lines[order]
-        if self.format == "csv" and b"'" in block.content:
+        if (self.format == "csv" or self.row_type == DECISIONS) and b"'" in block.content:
             cells = {role: pc.replace_substring_regex(column, ESCAPED_FORMULA, r"\1") for role, column in cells.items()}
         if is_sparql_header(self.columns.header):
             cells, lines = self._rdf_terms(cells, lines, tally)
