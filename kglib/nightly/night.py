@@ -32,7 +32,7 @@ from kglib.ranking.ranks import metrics_of
 from kglib.spark.progress import log, stage
 from kglib.spark.table import LocalTable, Table
 from kglib.store.files import read_json
-from kglib.store.nightly_store import CHANGES, QUARANTINE, REJECTS, Store
+from kglib.store.nightly_store import CHANGES, QUARANTINE, REJECTS, SUSPECT_CHANGES, Store
 from kglib.store.parts import record_part
 from kglib.store.run_folder import METRICS, PREDICTIONS, SUSPECTS
 from kglib.workflows.decided_graph import decide_graph, needs_deciding

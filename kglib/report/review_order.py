@@ -76,13 +76,13 @@ def drawn(rows: pa.Table, quotas: Ints, turns: Ints) -> pa.Table:
     return rows.take(order[(places < quotas[bands])[order]])
 
 
-def mixed(leading: Rows, sample: Rows, twins: Mapping[str, str]) -> Rows:
+def mixed(leading: Rows, sample: Rows, mirrors: Mapping[str, str]) -> Rows:
     """One list, with `sampled` and `mirror`. A drawn row has its place in the sample, whatever its merit."""
     rows = [row | {"sampled": True} for row in sample] + [row | {"sampled": False} for row in leading]
-    items = merge_mirrors(rows, twins)
+    items = merge_mirrors(rows, mirrors)
     for item in items:
-        if item["relation"] in twins:  # a decision holds for the mirror, whether that is listed or not
-            item["mirror"] = {"head": item["tail"], "relation": twins[item["relation"]], "tail": item["head"]}
+        if item["relation"] in mirrors:  # a decision holds for the mirror, whether that is listed or not
+            item["mirror"] = {"head": item["tail"], "relation": mirrors[item["relation"]], "tail": item["head"]}
     others, step = [item for item in items if not item["sampled"]], SAMPLED_EVERY - 1
     sample, result = items[: len(items) - len(others)], []
     for number, item in enumerate(sample):

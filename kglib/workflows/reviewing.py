@@ -7,15 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from kglib.arrays import Ints
+from kglib.decisions.mirrors import find_mirrors
 from kglib.decisions.precision import BANDS, bands_of
+from kglib.decisions.stored import mirrors_of
 from kglib.io.locations import Location
 from kglib.report import review_order, selection
 from kglib.report.review import render_review
 from kglib.report.review_order import SAMPLED_EVERY, ListName
 from kglib.report.selection import Rows
+from kglib.report.settings import ReviewSettings
 from kglib.spark.table import Table
-from kglib.spark.tasks import gather, task_count
+from kglib.spark.tasks import gather, pack, task_count
 from kglib.store.run_folder import REVIEW
+from kglib.workflows.deciding import FACTS_PER_QUERY
 from kglib.workflows.job import Job
 
 ROWS_PER_QUERY = 20  # rows of a list that are sorted in the time of one query
@@ -31,14 +35,35 @@ def write_review(job: Job, lists: Mapping[ListName, Table]) -> Location:
 
 def review_items(job: Job, table: Table, list_name: ListName) -> Rows:
     """The rows of a list that the page offers, in its order, with `sampled` and `mirror`."""
-    settings, sizes = job.settings.review, _band_sizes(table)
+    leading, sample = choose_rows(table, list_name, job.settings.review, job.settings.seed)
+    return review_order.mixed(leading, sample, _mirrors(job, {row["relation"] for row in leading + sample}))
+
+
+def choose_rows(table: Table, list_name: ListName, settings: ReviewSettings, seed: int) -> tuple[Rows, Rows]:
+    """Those of the highest merit, and the random sample. No others reach the driver."""
+    sizes = _band_sizes(table)
     # A night with another list draws another sample: the lowest draws of the last one have been decided.
-    salt = hashlib.sha256(f"{job.settings.seed} {sizes.tolist()}".encode()).hexdigest()[:16]
+    salt = hashlib.sha256(f"{seed} {sizes.tolist()}".encode()).hexdigest()[:16]
     turns = review_order.turns_of_bands(list_name)
     quotas = np.minimum(settings.sample * turns, -(-sizes // SAMPLED_EVERY))
     leading = _leading(table, list_name, getattr(settings, list_name), int(sizes.sum()))
-    sample = _sample(table, salt, quotas, turns)
-    return review_order.mixed(leading.to_pylist(), sample.to_pylist(), selection.twins_of(job.run.graph.relations))
+    return leading.to_pylist(), _sample(table, salt, quotas, turns).to_pylist()
+
+
+def _mirrors(job: Job, relations: set[str]) -> dict[str, str]:
+    """For those of the relations whose facts have mirrors, a relation under which a decision will hold too."""
+    graph, share, earlier = job.run.graph, job.settings.decisions.mirror_share, mirrors_of(job.run)
+    names = graph.relations["name"].to_pylist()
+    numbers = [number for number, name in enumerate(names) if name in relations]
+    cost = graph.sizes[numbers].sum() / FACTS_PER_QUERY
+    spark = job.spark_for(cost)
+    view = graph.view(spark)
+
+    def find(relation: int) -> list[str]:
+        return find_mirrors(view.open(), relation, share, earlier.get(names[relation], ()))
+
+    found = gather(spark, pack(numbers, graph.sizes[numbers], task_count(spark, cost)), find)
+    return {names[number]: others[0] for number, others in zip(numbers, found, strict=True) if others}
 
 
 def labels_of(job: Job, names: list[str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """A morning's work: review in a browser, save, and run the next night."""
 
+import pandas as pd
 from selenium.webdriver import Keys
 
 from kglib.example import world
@@ -39,8 +40,9 @@ def test_the_next_night_obeys_the_file_that_the_page_saved(spark, browser, dumps
     assert skipped in now and not now & {rejected, accepted, *drawn}
     assert kept not in by_fact(table(live(store), "suspects"), "probability")
     assert summary["decisions"]["unmatched"] == 0
-    assert summary["decisions"]["measured"]["predictions"]["sampled"] == 12
+    sampled = len(pd.read_csv(tmp_path / "decisions.tsv", sep="\t").query("sampled and list == 'predictions'"))
+    assert summary["decisions"]["measured"]["predictions"]["sampled"] == sampled >= len(drawn)
     report = Page((live(store) / "report.html").read_text()).text
-    assert "Track record" in report and "12 drawn at random" in report and "from decisions" in report
+    assert "Track record" in report and f"{sampled} drawn at random" in report and "from decisions" in report
     page = ReviewPage(browser, live(store) / "review.html", tmp_path)
     assert page.text("#tally").startswith("0 true · 0 wrong")

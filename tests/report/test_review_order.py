@@ -1,23 +1,18 @@
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from kglib.graph.edge_types import backward
 from kglib.report.naming import retitle, titles_of
-from kglib.report.review_order import VARIETY
-from kglib.settings import load_settings
+from kglib.report.review_order import VARIETY, mixed
+from kglib.report.settings import ReviewSettings
 from kglib.spark.table import LocalTable, from_arrow
-from kglib.workflows.reviewing import review_items
-
-RELATIONS = pa.table({"name": list("abcd"), "twin": [backward(0), -1, -1, -1]})
+from kglib.workflows.reviewing import choose_rows
 
 
-def job_with(seed=0, **review):
-    settings = load_settings(None, {"seed": seed, **{f"review.{key}": value for key, value in review.items()}})
-    return SimpleNamespace(settings=settings, run=SimpleNamespace(graph=SimpleNamespace(relations=RELATIONS)))
+def items_of(table, list_name="predictions", seed=0, **settings):
+    return mixed(*choose_rows(table, list_name, ReviewSettings(**settings), seed), {"a": "a"})
 
 
 def listed(count):
@@ -30,7 +25,7 @@ def listed(count):
 
 def test_the_leading_items_are_those_that_pandas_finds_in_the_whole():
     rows = listed(6000)
-    items = review_items(job_with(predictions=100, sample=0), LocalTable(rows[:999], rows[999:]), "predictions")
+    items = items_of(LocalTable(rows[:999], rows[999:]), predictions=100, sample=0)
     frame = rows.to_pandas().query("not implied").sort_values("probability", ascending=False)
     merit = frame.probability * (1.0 + frame.groupby("relation").cumcount()) ** -VARIETY
     assert [item["head"] for item in items] == frame["head"][merit.nlargest(100).index].tolist()
@@ -38,14 +33,14 @@ def test_the_leading_items_are_those_that_pandas_finds_in_the_whole():
 
 
 def test_spark_chooses_the_same_items(spark):
-    rows, job = listed(3000), job_with(suspects=50, sample=3)
-    items = review_items(job, from_arrow(spark, rows).repartition(3), "suspects")
-    assert items == review_items(job, LocalTable(rows), "suspects")
+    rows, settings = listed(3000), {"suspects": 50, "sample": 3}
+    items = items_of(from_arrow(spark, rows).repartition(3), "suspects", **settings)
+    assert items == items_of(LocalTable(rows), "suspects", **settings)
     assert items[0]["probability"] == min(rows["probability"].to_pylist()) and 75 <= len(items) <= 80
 
 
 def test_every_fourth_item_is_drawn_and_the_bands_take_turns():
-    items = review_items(job_with(), LocalTable(listed(6000)), "predictions")
+    items = items_of(LocalTable(listed(6000)))
     assert [item["sampled"] for item in items[:400]] == [False, False, False, True] * 100
     assert Counter(int(10 * item["probability"]) for item in items[3:104:4]) == dict(enumerate([2] * 7 + [4] * 3))
     assert sum(item["sampled"] for item in items) == 390 and len({item["head"] for item in items}) == len(items)
@@ -53,17 +48,17 @@ def test_every_fourth_item_is_drawn_and_the_bands_take_turns():
 
 def test_within_a_band_the_draw_ignores_merit():
     rows = LocalTable(listed(1500))
-    nights = [review_items(job_with(seed, predictions=200), rows, "predictions") for seed in range(12)]
+    nights = [items_of(rows, seed=seed, predictions=200) for seed in range(12)]
     drawn = [item for items in nights for item in items[:300] if item["sampled"]]
     assert np.mean([10 * item["probability"] % 1 for item in drawn]) == pytest.approx(0.5, abs=0.04)
     assert np.mean([item["implied"] for item in drawn]) == pytest.approx(0.2, abs=0.05)
     assert len({item["head"] for item in drawn}) > 3 * len(drawn) / len(nights)
 
 
-def test_only_a_twin_s_mirror_shares_an_item():
+def test_only_a_mirror_shares_an_item():
     facts = {"head": list("xyxy"), "relation": list("aabb"), "tail": list("yxyx")}
     rows = pa.table({**facts, "probability": [0.9] * 4, "implied": [False] * 4})
-    items = review_items(job_with(), LocalTable(rows), "predictions")
+    items = items_of(LocalTable(rows))
     assert sorted((item["relation"], bool(item["mirror"])) for item in items) == [("a", True), *[("b", False)] * 2]
 
 
