@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import lightgbm
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -19,16 +20,14 @@ import pyarrow as pa
 from benchmarks.splits import PARTS, Split, among, claims_of, planted, split_of
 from kglib import Completer, Model
 from kglib.cli.options import job_session, settings_options
-from kglib.kgipsl.deriving import derive_mined
-from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import Facts
-from kglib.kgipsl.grounding import ground
-from kglib.kgipsl.metropolis import both_ways, sample_around
 from kglib.kgipsl.program import MinedRule, read_program
-from kglib.kgipsl.weights import weights_of
+from kglib.kgipsl.stage import Purpose
+from kglib.ranking.answers import ANSWER_SCHEMA
 from kglib.ranking.classification import average_precision, roc_area
 from kglib.settings import flatten
 from kglib.spark.progress import recording_stages
+from kglib.spark.table import LocalTable
+from kglib.workflows.job import Job
 
 AUDITED = 6000
 
@@ -56,35 +55,59 @@ def reciprocal_ranks(listed: pd.DataFrame, test: pd.DataFrame) -> float:
     return float((1 / (1 + wrong_above[listed.true])).sum())
 
 
-def ground_rule_count(model: Model, found: pd.DataFrame) -> int:
-    """Of the mined rules that have a weight, on the path model's predictions."""
-    index, settings, sample = model.run.graph.view(None).open(), model.settings, None
-    facts = Facts(*(index.dictionary(part).find_all(pa.array(found[part])) for part in PARTS))
-    if settings.joint.sampling.enabled:
-        seeds = np.append(facts.heads, facts.tails)
-        sample = both_ways(index.graph, sample_around(weights_of(index), seeds, settings.joint.sampling, settings.seed))
-    store = FactStore(index, facts, found["probability"].to_numpy(), sample)
-    clauses = [rule.clause() for rule in read_program(model.run.model).rules if rule.weight > 0]
-    derive_mined(store, clauses, settings.joint.max_rows)
-    return len(ground(store, clauses, settings.joint.max_rows).owners)
+def path_predictions(model: Model, folder: Path) -> pa.Table:
+    """The gap predictions of the path model alone, as the stage gets them."""
+    settings = {**dict(flatten(model.settings.model_dump())), "joint.enabled": False}
+    rows, index = Model.open(folder / "run", settings=settings).predict(), model.run.graph.view(None).open()
+    for part in PARTS:
+        rows = rows.append_column(f"{part}_id", [index.dictionary(part).find_all(rows[part].combine_chunks())])
+    return rows.select(ANSWER_SCHEMA.names).cast(ANSWER_SCHEMA)
+
+
+def headroom(listed: pd.DataFrame, true: np.ndarray, reached: int) -> dict[str, float]:
+    """How much the other predictions can say of each, whatever the rules: cross-validated trees, without and with.
+
+    They learn from the test facts, so this is no result of kglib's.
+    """
+    odds = np.log(listed.probability / (1 - listed.probability))
+    alone = pd.DataFrame({"odds": odds, "relation": listed.relation.astype("category")})
+    others = {}
+    for name in (["head", "relation"], ["tail", "relation"], ["head", "tail"], ["head"], ["tail"]):
+        others[" ".join(name)] = listed.groupby(name).probability.transform("sum") - listed.probability
+    by_pair = listed.groupby(["head", "tail"]).probability.max()
+    others["mirror"] = by_pair.reindex(pd.MultiIndex.from_frame(listed[["tail", "head"]])).to_numpy()
+    folds, areas = pd.util.hash_array(listed[["head", "tail"]].min(axis=1).to_numpy(object)) % 5, {}
+    for name, features in {"alone": alone, "together": alone.assign(**others)}.items():
+        scores = odds.to_numpy().copy()
+        for held in (folds == fold for fold in range(5)):
+            options = {"objective": "binary", "num_leaves": 8, "learning_rate": 0.05, "verbose": -1, "num_threads": 1}
+            trees = lightgbm.train(options, lightgbm.Dataset(features[~held], true[~held], init_score=odds[~held]), 150)
+            scores[held] += trees.predict(features[held], raw_score=True)
+        areas[name] = round(average_precision(scores, true, reached), 4)
+    return areas
 
 
 def gaps(model: Model, split: Split, folder: Path) -> dict[str, Any]:
-    """Gap filling without the stage, with it, and with it unsampled.
+    """Gap filling without the stage, with it, with it unsampled, and with it in 64 blocks.
 
     Recall and MRR count only the test facts that some list holds, so the many that none reaches hide no difference.
     """
+    started, candidates = time.process_time(), path_predictions(model, folder)
     changes = {"without": {"joint.enabled": False}, "with": {}, "unsampled": {"joint.sampling.enabled": False}}
-    rules, lists, report = read_program(model.run.model).rules, {}, {}
+    changes["64 blocks"] = {"joint.block": 1 + len(candidates) // 64}
+    report = {"path model": {"cpu_seconds": round(time.process_time() - started, 1)}}
+    rules, lists = read_program(model.run.model).rules, {}
     for name, own in changes.items():
-        changed = Model.load(
-            model.spark, folder / "run", settings={**dict(flatten(model.settings.model_dump())), **own}
-        )
-        started = time.perf_counter()
-        lists[name] = changed.predict().drop("evidence_items").toPandas()
-        report[name] = {"seconds": round(time.perf_counter() - started, 1)}
-        if name != "without":
-            report[name]["ground_rules"] = ground_rule_count(changed, lists["without"])
+        settings = model.run.settings(None, {**dict(flatten(model.settings.model_dump())), **own})
+        joint, started = Job(None, model.run, settings).joint(None), time.process_time()
+        found = joint.checked(joint(LocalTable(candidates), Purpose.GAPS, len(candidates))).collect()
+        report[name] = {"cpu_seconds": round(time.process_time() - started, 1)}
+        lists[name] = found.drop_columns("evidence_items").to_pandas()
+    one, many = (
+        lists[name].set_index(PARTS)[["probability", "accepted"]].astype(float) for name in ("with", "64 blocks")
+    )
+    apart = one.sub(many, fill_value=0).abs()
+    report["64 blocks"] |= {"most_apart": apart.probability.max(), "decided_apart": apart.accepted.sum()}
     reached = int(among(split.test, pd.concat(lists.values())).sum())
     for name, listed in lists.items():
         true = among(listed, split.test)
@@ -96,6 +119,7 @@ def gaps(model: Model, split: Split, folder: Path) -> dict[str, Any]:
             "accepted_in_test": int(true[listed.accepted].sum()),
             "conflicts": conflicts(stored(split), listed[listed.accepted], rules),
         }
+    report["headroom"] = headroom(lists["without"], among(lists["without"], split.test), reached)
     kinds = Counter(f"{rule.kind}, {'weighted' if rule.weight else 'at weight 0'}" for rule in rules)
     sizes = {"budget": model.settings.predict.budget, "test_facts": len(split.test), "reached": reached}
     return {**sizes, "rules": kinds, **report}

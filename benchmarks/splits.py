@@ -35,6 +35,11 @@ def split_of(name: str, data: Path) -> Split:
     if name == "chain":
         return _chain()
     folder = data / name.removesuffix("-80")
+    if name == "debian":
+        facts = read(folder / "triples.tsv.gz").sample(frac=1, random_state=0)
+        return Split(facts[len(facts) // 10 :], None, *[facts[: len(facts) // 10]] * 2)
+    if name == "hpo-snapshots":  # what the curators added between 2022 and 2025
+        return Split(read(folder / "2022-04.tsv.gz"), None, *[read(folder / "added.tsv.gz")[PARTS]] * 2)
     train, valid, test = (read(folder / f"{part}.tsv.gz") for part in ("train", "valid", "test"))
     if name == "fb15k-237-80":
         return _freebase_80_20(train, valid, test)

@@ -20,7 +20,7 @@ class Step(NamedTuple):
 class Kind(Enum):
     """Where a clause comes from, which decides how it is grounded."""
 
-    OWN = "own"  # the user's
+    OWN = "own"  # the user's, or the schema's
     IMPLICATION = "implication"  # mined; grounded on the sample, where its body holds a candidate
     CONSTRAINT = "constraint"  # mined; the accepted facts obey it, whatever its weight
 
@@ -36,6 +36,7 @@ class Clause:
     weight: float  # infinite for a hard rule
     squared: bool = True
     conditions: tuple[Literal, ...] = ()
+    closed: frozenset[str] = frozenset()  # those of its relations that no rule may add to
 
     @property
     def hard(self) -> bool:
@@ -68,6 +69,22 @@ class Clause:
     def premises(self) -> list[Atom]:
         """The other facts. It is grounded where these are stored facts or candidates."""
         return [atom for coefficient, atom in self.parts if coefficient >= 0 or atom not in self.conclusions]
+
+    @cached_property
+    def observed(self) -> list[Atom]:
+        """The facts of closed relations that would help to meet it. Each is true if it is stored, and else false."""
+        return [atom for coefficient, atom in self.parts if coefficient < 0 and atom.predicate in self.closed]
+
+    @cached_property
+    def anchors(self) -> list[Atom]:
+        """It is grounded wherever one of these is a target."""
+        atoms = self.premises if self.kind is Kind.IMPLICATION else self.atoms
+        return [atom for atom in atoms if atom not in self.observed]
+
+    @property
+    def derives(self) -> bool:
+        """Whether it can add facts."""
+        return self.weight > 0 and any(atom not in self.observed for atom in self.conclusions)
 
     @cached_property
     def form(self) -> Form:

@@ -7,29 +7,31 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from kglib.arrays import Flags, Ints
+from kglib.arrays import Ints
 from kglib.graph.edge_types import inverse, is_backward
 from kglib.kgipsl.clauses import Clause, Kind
-from kglib.kgipsl.deriving import MAX_FAN
 from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import ID_COLUMNS, Facts, asked_edge_types
+from kglib.kgipsl.facts import Facts, asked_edge_types
+from kglib.kgipsl.joining import MAX_FAN
+from kglib.kgipsl.rule_set import RuleSet
+from kglib.kgipsl.targets import Role, Targets
 from kglib.psl.join import Bindings, Goal, Join
 from kglib.psl.rules import Atom
-from kglib.ranking.answers import best_answers, judge_facts
-from kglib.ranking.calibration import LEAST_PROBABLE
+from kglib.ranking.answers import best_answers
 from kglib.ranking.scoring import Scorer
 
 TOP, LEAST_LISTED = 10, 0.1  # as gap filling lists by default
 NEGLIGIBLE = 0.02  # a rule can lower a fact of this probability by no more than that
-MOST_JUDGED = 5000  # of the derived facts of one block, since one task asks about them all
 
 
-def neighbouring_predictions(scorer: Scorer, clauses: Sequence[Clause], rows: pa.Table) -> Iterator[pa.Table]:
+def neighbouring_predictions(
+    scorer: Scorer, rules: RuleSet, clauses: Sequence[Clause], rows: pa.Table
+) -> Iterator[pa.Table]:
     """The predictions that the clauses would tie to the rows' facts if gaps were being filled."""
     asked: dict[int, Ints] = defaultdict(lambda: np.zeros(0, np.int64))
     for followed in (clauses, [clause for clause in clauses if clause.kind is Kind.OWN]):  # the user's, two steps out
         queries, found = defaultdict(list), []
-        for edge_type, entities in _neighbouring_queries(scorer, followed, rows) if followed else ():
+        for edge_type, entities in _neighbouring_queries(scorer, rules, followed, rows) if followed else ():
             queries[edge_type].append(entities)
         for edge_type, parts in queries.items():
             if len(fresh := np.setdiff1d(np.concatenate(parts), asked[edge_type])):
@@ -41,21 +43,25 @@ def neighbouring_predictions(scorer: Scorer, clauses: Sequence[Clause], rows: pa
         yield rows
 
 
-def _neighbouring_queries(scorer: Scorer, clauses: Sequence[Clause], rows: pa.Table) -> Iterator[tuple[int, Ints]]:
+def _neighbouring_queries(
+    scorer: Scorer, rules: RuleSet, clauses: Sequence[Clause], rows: pa.Table
+) -> Iterator[tuple[int, Ints]]:
     """For each atom of a clause that is among the facts, the queries that could answer each other atom.
 
     An improbable fact matters only where a rule could raise it. Most answers to a query are improbable, so for those a
     mined rule is followed only at the query's own entity. What a mined rule concludes is derived later, and not asked.
     """
-    store = FactStore(scorer.index, Facts.in_rows(rows), rows["probability"].to_numpy())
-    probable = store.priors >= NEGLIGIBLE
+    store = FactStore(rules, Targets.of(Facts.in_rows(rows), Role.LISTED, rows["probability"].to_numpy()))
+    probable = store.targets.priors >= NEGLIGIBLE
     are_answers = "missing" in rows.column_names
-    asked_entities = store.targets.ends(asked_edge_types(rows))[0] if are_answers else None
+    asked_entities = store.targets.facts.ends(asked_edge_types(rows))[0] if are_answers else None
     for clause in clauses:
         is_own = clause.kind is Kind.OWN
         for (coefficient, anchor), other in product(clause.parts, clause.atoms if is_own else clause.premises):
-            facts, relation = store.targets_of(anchor.predicate), store.relation_id(other.predicate)
+            facts, relation = store.targets_of(anchor.predicate), rules.relation_ids[other.predicate]
             if not facts.size or relation >= len(scorer.index.relations) or (other is anchor and not anchor.summed):
+                continue
+            if other in clause.observed:
                 continue
             asking = scorer.asking_edge_type(relation)
             links = [atom for atom in clause.premises if atom is not anchor and atom is not other]
@@ -85,25 +91,3 @@ def _queries_for(
             yield asking, linked.columns[asker]
     elif answer in bindings.columns:
         yield inverse(asking), bindings.columns[answer]
-
-
-def derived_rows(scorer: Scorer, store: FactStore, wanted: Flags) -> pa.Table:
-    """A row for each derived target, in order. The likeliest wanted ones have the path model's verdict."""
-    index, facts = store.index, store.targets.take(slice(store.candidates, None))
-    judgeable = np.flatnonzero(wanted & (facts.relations < len(index.relations)))
-    judged = judgeable[np.argsort(-store.estimates[store.candidates + judgeable], kind="stable")[:MOST_JUDGED]]
-    others = np.setdiff1d(np.arange(facts.size), judged)
-    heads, relations, tails = unjudged = facts.take(others)
-    blank = {
-        "head": index.entities.names.take(heads),
-        "relation": pa.array(store.relation_names, pa.string()).take(relations),
-        "tail": index.entities.names.take(tails),
-        "probability": np.full(len(others), LEAST_PROBABLE),
-        **dict(zip(ID_COLUMNS, unjudged, strict=True)),
-    }
-    parts, places = [pa.table(blank)], [others]
-    for relation in np.unique(facts.relations[judged]).tolist():
-        own = judged[facts.relations[judged] == relation]
-        parts.append(pa.table(judge_facts(scorer, relation, facts.heads[own], facts.tails[own])))
-        places.append(own)
-    return pa.concat_tables(parts, promote_options="default").take(np.argsort(np.concatenate(places)))

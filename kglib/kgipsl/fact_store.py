@@ -1,7 +1,4 @@
-"""The facts that rules are grounded on: the stored ones, read in place from the graph's index, and the targets.
-
-A target is a fact whose value is inferred: a candidate, or a fact that a rule derived.
-"""
+"""The facts that rules are grounded on: the stored ones, read in place from the graph's index, and the targets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,61 +6,69 @@ from dataclasses import dataclass
 import numpy as np
 
 from kglib.arrays import Floats, Ints, starts_of
-from kglib.graph.adjacency import edge_positions, edge_ranges
+from kglib.graph.adjacency import NO_EDGES, edge_positions, edge_ranges
 from kglib.graph.edge_types import backward, forward
 from kglib.graph.index import Index
-from kglib.kgipsl.facts import Facts
+from kglib.kgipsl.blocks import Block, by_block
+from kglib.kgipsl.facts import spread
+from kglib.kgipsl.join_order import AnchoredJoin
+from kglib.kgipsl.rule_set import RuleSet
+from kglib.kgipsl.targets import Role, Targets
 from kglib.kgipsl.weights import weights_of
-from kglib.psl.atom_index import OBSERVED, Arguments, AtomTable, Matches
+from kglib.psl.atom_index import OBSERVED, UNLISTED, Arguments, AtomTable, Matches
 
 LEAST_SAMPLED = 0.5  # two targets below this make a false conjunction, so a sampled body has one such at most
+ONLY_BLOCK = Block()
 
 
 class FactStore:
-    """A target that is stored as well, as in an audit, hides the stored fact."""
+    """What one block sees. A target that is stored as well, as in an audit, hides the stored fact."""
 
-    def __init__(self, index: Index, candidates: Facts, priors: Floats, sample: Ints | None = None) -> None:
-        """The candidates are distinct. `sample` has the sampled edges, sorted and both ways; None keeps all."""
-        self.index, self.sample = index, sample
-        self.candidates = candidates.size  # the targets after these were derived by rules
-        self.targets, self.priors = candidates, priors.copy()
-        self.estimates = priors.copy()  # about the value that each will get, by which its consequences are weighed
-        self.relation_names: list[str] = index.relations.names.array.to_pylist()
-        self._relation_ids = {name: number for number, name in enumerate(self.relation_names)}
-        self._targets: dict[str, AtomTable] = {}
+    def __init__(
+        self,
+        rules: RuleSet,
+        targets: Targets,
+        sample: Ints | None = None,
+        block: Block = ONLY_BLOCK,
+        only_fresh: bool = False,
+    ) -> None:
+        """The targets are distinct. `sample` has the sampled edges, sorted; None keeps all."""
+        self.rules, self.index, self.block = rules, rules.open_index(), block
+        self.targets, self.sample = targets, sample
+        self._refused = targets.have(Role.REFUSED)
+        self._starts_joins = ~self._refused & (targets.have(Role.FRESH) if only_fresh else True)
+        self._by_relation = dict(by_block(targets.relations))
+        self._tables: dict[str, AtomTable] = {}
         self._facts: dict[tuple[str, bool, bool], RelationIndex] = {}
 
-    def add(self, facts: Facts, estimates: Floats) -> None:
-        """More targets, with the prior 0."""
-        self.targets = Facts.join([self.targets, facts])
-        self.priors, self.estimates = np.append(self.priors, np.zeros(facts.size)), np.append(self.estimates, estimates)
-        self._targets, self._facts = {}, {}
-
-    def relation_id(self, name: str) -> int:
-        """A relation that the graph lacks gets a new id."""
-        if name not in self._relation_ids:
-            self._relation_ids[name] = len(self.relation_names)
-            self.relation_names.append(name)
-        return self._relation_ids[name]
+    def anchors(self, join: AnchoredJoin) -> AtomTable:
+        """The targets from which this block starts the join."""
+        table = self.targets_of(join.anchor.predicate)
+        return table.where(self._starts_joins[table.targets] & self.block.owns(table.arguments[join.side]))
 
     def targets_of(self, relation: str) -> AtomTable:
-        """The targets of one relation."""
-        if relation not in self._targets:
-            own = np.flatnonzero(self.targets.relations == self.relation_id(relation))
-            ends = np.array([self.targets.heads[own], self.targets.tails[own]])
-            self._targets[relation] = AtomTable(ends, own, np.zeros(len(own)))
-        return self._targets[relation]
+        """The targets of one relation, but for the refused ones."""
+        return self._table(relation).possible
 
     def facts_of(self, relation: str, sampled: bool = False, certain: bool = False) -> "RelationIndex":
         """The targets and stored facts of one relation; if `sampled`, the likely targets and the sampled facts."""
         if (key := (relation, sampled, certain)) not in self._facts:
-            number, targets = self.relation_id(relation), self.targets_of(relation)
+            number, targets = self.rules.relation_ids[relation], self.targets_of(relation)
             sample, (heads, tails) = self.sample if sampled else None, targets.arguments
             listed = edge_positions(self.index.graph, heads, forward(number), tails) < 0
             if sample is not None:
-                listed &= self.estimates[targets.targets] >= LEAST_SAMPLED
-            self._facts[key] = RelationIndex(self.index, number, targets, targets.where(listed), sample, certain)
+                listed &= self.targets.values[targets.targets] >= LEAST_SAMPLED
+            unstored = targets.where(listed)
+            self._facts[key] = RelationIndex(self.index, number, self._table(relation), unstored, sample, certain)
         return self._facts[key]
+
+    def _table(self, relation: str) -> AtomTable:
+        """A refused target is observed to be false."""
+        if relation not in self._tables:
+            own = self._by_relation.get(self.rules.relation_ids[relation], NO_EDGES)
+            ends = np.array([self.targets.heads[own], self.targets.tails[own]], np.int64)
+            self._tables[relation] = AtomTable(ends, np.where(self._refused[own], OBSERVED, own), np.zeros(len(own)))
+        return self._tables[relation]
 
 
 @dataclass(frozen=True)
@@ -93,10 +98,21 @@ class RelationIndex:
         """See `AtomIndex`."""
         targets, values = self.targets.look_up(arguments)
         edges = edge_positions(self.index.graph, arguments[0], forward(self.relation), arguments[1])
-        stored = (targets < 0) & (edges >= 0)
+        stored = (targets == UNLISTED) & (edges >= 0)
         targets[stored] = OBSERVED
         values[stored] = 1.0 if self.certain else weights_of(self.index).confidences(edges[stored])
         return targets, values
+
+    def stored_in(self, block: Block) -> AtomTable:
+        """The stored facts whose heads belong to the block."""
+        heads = self._heads()
+        heads = heads[block.owns(heads)]
+        matches = self._match_stored([heads, None], len(heads))
+        return AtomTable(matches.pick(*spread(np.zeros_like(matches.counts), matches.counts)))
+
+    def _heads(self) -> Ints:
+        in_graph = self.relation < len(self.index.relations)
+        return np.array(self.index.graph.members(forward(self.relation)) if in_graph else [], np.int64)
 
     def _match_stored(self, arguments: Arguments, rows: int) -> Matches:
         graph, (heads, tails) = self.index.graph, arguments
@@ -120,8 +136,7 @@ class RelationIndex:
         return Matches(last - first, pick)
 
     def _match_everywhere(self, rows: int) -> Matches:
-        in_graph = self.relation < len(self.index.relations)
-        heads = np.array(self.index.graph.members(forward(self.relation)) if in_graph else [], np.int64)
+        heads = self._heads()
         by_head = self._match_stored([heads, None], len(heads))
         starts = starts_of(by_head.counts)
 

@@ -1,5 +1,6 @@
 """Many facts as arrays."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -65,6 +66,7 @@ class Facts(NamedTuple):
 
 def distinct_rows(columns: list[Ints]) -> tuple[Ints, Ints]:
     """The first of each set of equal rows, in sorted order, and the number of each row's set."""
+    columns = _packed(columns)
     order = np.lexsort(columns[::-1])
     fresh = np.arange(len(order)) == 0
     for column in columns:
@@ -72,6 +74,21 @@ def distinct_rows(columns: list[Ints]) -> tuple[Ints, Ints]:
     places = np.empty(len(order), np.int64)
     places[order] = np.cumsum(fresh) - 1
     return order[fresh], places
+
+
+def _packed(columns: list[Ints]) -> list[Ints]:
+    """One column in the same order, if the numbers are small enough. It is sorted several times as fast."""
+    spans = [int(column.max(initial=0)) + 1 for column in columns]
+    if math.prod(spans) >= 2**63 or any(column.min(initial=0) < 0 for column in columns):
+        return columns
+    return [np.ravel_multi_index(columns, spans)]
+
+
+def places_among(facts: Facts, others: Facts) -> Ints:
+    """The place of each fact among the distinct others, or -1."""
+    first, numbers = distinct_rows(list(Facts.join([others, facts])))
+    places = first[numbers[others.size :]]
+    return np.where(places < others.size, places, -1)
 
 
 def places_in_groups(groups: Ints, *keys: Any) -> Ints:

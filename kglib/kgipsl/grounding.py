@@ -1,170 +1,168 @@
-"""Grounds clauses with the PSL engine's grounder. Joins start from the targets, so the cost follows their number."""
+"""A block's ground rules, in the form in which they travel to the task that solves them."""
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from kglib.arrays import Flags, Floats, Ints, starts_of
-from kglib.errors import LimitError
+from kglib.graph.adjacency import NO_EDGES
 from kglib.kgipsl.clauses import Clause, Kind
 from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import Facts, distinct_rows
+from kglib.kgipsl.join_order import AnchoredJoin
+from kglib.kgipsl.joining import ClauseGrounder, Terms
+from kglib.kgipsl.targets import Role, Targets
 from kglib.psl.atom_index import UNLISTED
-from kglib.psl.instances import SLACK, Instances, instantiate
-from kglib.psl.join import Bindings, Goal, Join
-from kglib.psl.rules import Atom, Variable
+from kglib.psl.ground_rules import GroundRules, concatenate, take
+from kglib.psl.instances import SLACK
+from kglib.psl.join import Bindings
+from kglib.psl.rules import Variable
+from kglib.ranking.acceptance import LEAST_PROBABILITY
 
-LEAST_CANDIDATES = 1000  # allowances that follow the number of candidates count at least this many
-ROWS_PER_CANDIDATE = 200  # that all mined implications may join together
-TERMS_PER_ROW = 4
+NO_RULES = GroundRules._make([[0], [], [], [], []]).typed()
+KEY_FACTOR = np.uint64(0x9E3779B97F4A7C15)
 
 
-class Terms(NamedTuple):
-    """The facts of some ground rules."""
+class Grounding(NamedTuple):
+    """Ground rules with their facts. A rule's number is that of its clause."""
 
-    rows: Ints  # the ground rule of each
-    heads: Ints
-    relations: Ints
-    tails: Ints
-    coefficients: Floats
-    targets: Ints  # the target's number, OBSERVED or UNLISTED
-    values: Floats  # 0 unless it is stored
+    rows: GroundRules  # a term for each fact; an observed one is part of the constant, and has the coefficient 0
+    keys: Ints  # uint64 [rows]: a hash of each mined implication, which several blocks can find; else 0
+    facts: Targets
 
     @classmethod
-    def join(cls, parts: Iterable["Terms"]) -> "Terms":
-        """The parts, one after another."""
-        empty = cls(*(np.zeros(0, kind) for kind in (int, int, int, int, float, int, float)))
-        return cls(*map(np.concatenate, zip(empty, *parts, strict=True)))
-
-    def take(self, chosen: Ints | Flags) -> "Terms":
-        """Some of the terms."""
-        return Terms._make(column[chosen] for column in self)
+    def join(cls, parts: Sequence["Grounding"]) -> "Grounding":
+        """Each ground rule and each target once. A target is a copy only if it is one in every part."""
+        facts, offsets = Targets.join(part.facts for part in parts), starts_of([part.facts.size for part in parts])
+        ids = np.where(facts.have(Role.OBSERVED), -1 - np.arange(facts.size), facts.ids)
+        _, first, places = np.unique(ids, return_index=True, return_inverse=True)
+        is_copy = np.bincount(places, ~facts.have(Role.COPY), len(first)) == 0
+        moved = [part.rows._replace(atoms=places[offsets[at] + part.rows.atoms]) for at, part in enumerate(parts)]
+        rows = concatenate([NO_RULES, *moved]).typed()
+        keys = np.concatenate([np.zeros(0, np.uint64), *(part.keys for part in parts)])
+        return cls(rows, keys, facts.take(first).marked(Role.COPY, is_copy)).distinct()
 
     @property
-    def facts(self) -> Facts:
-        """The fact of each term."""
-        return Facts(self.heads, self.relations, self.tails)
+    def size(self) -> int:
+        """The number of ground rules."""
+        return len(self.keys)
 
+    def distinct(self) -> "Grounding":
+        """Each ground rule once."""
+        kept, keyed = self.keys == 0, np.flatnonzero(self.keys)
+        kept[keyed[np.unique(self.keys[keyed], return_index=True)[1]]] = True
+        return self if kept.all() else self._replace(rows=take(self.rows, np.flatnonzero(kept)), keys=self.keys[kept])
 
-@dataclass(frozen=True)
-class Grounding:
-    """The distance of each ground rule is its constant plus its row of the matrix times the targets' values."""
-
-    clauses: Sequence[Clause]
-    matrix: sparse.csr_array  # [rows, targets]
-    constants: Floats  # [rows]
-    owners: Ints  # [rows]: the clause of each
-    terms: Terms  # sorted by row
-    broken: int  # ground hard rules that stored facts break, whatever the targets' values
+    def subset(self, chosen: Ints, also: Ints = NO_EDGES) -> "Grounding":
+        """Some of the ground rules with their facts, and the facts at the places `also`."""
+        rows = take(self.rows, chosen)
+        used, atoms = np.unique(np.append(rows.atoms, also), return_inverse=True)
+        rows = rows._replace(atoms=atoms[: len(rows.atoms)].astype(np.int32))
+        return Grounding(rows, self.keys[chosen], self.facts.take(used))
 
     def rows_of(self, chosen: Sequence[bool] | Flags) -> Ints:
         """The ground rules of the chosen clauses."""
-        return np.flatnonzero(np.array(chosen, np.bool_)[self.owners])
+        return np.flatnonzero(np.array(chosen, np.bool_)[self.rows.rules])
+
+    def matrix(self, chosen: Ints) -> sparse.csr_array:
+        """[chosen, facts]: a ground rule's distance is its constant plus its row times the facts' values."""
+        rows = take(self.rows, chosen)
+        shape = len(chosen), self.facts.size
+        matrix = sparse.csr_array((rows.coefficients.astype(np.float64), rows.atoms, rows.starts), shape)
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+        return matrix
+
+    def distances(self, values: Floats | Flags) -> Floats:
+        """That of each ground rule, at these values of the facts."""
+        return self.rows.constants + self.matrix(np.arange(self.size)) @ values
 
 
-class ClauseGrounder:
-    """Grounds one clause. Its joins share an allowance of rows, past which a rule of the user's is refused."""
+class Bounds(NamedTuple):
+    """Between these lies each target's inferred value."""
 
-    def __init__(self, store: FactStore, clause: Clause, max_rows: int) -> None:
-        self._store, self._clause, entities = store, clause, store.index.entities
-        self._join = Join(entities.names.array, clause.conditions, max_rows=max_rows)
-        self._start = Bindings.of({constant: entities.find(constant.text) for constant in clause.form.constants})
+    lowest: Floats
+    highest: Floats
 
-    def everywhere(self) -> Iterator[Bindings]:
-        """Wherever the premises are stored facts or targets."""
-        yield from self._join.extend(self._start, self._premises_beside(None))
-        self._check()
+    @classmethod
+    def of(cls, store: FactStore) -> "Bounds":
+        """A target stays at or below its prior unless some rule raises facts of its relation, and vice versa."""
+        priors, relations = store.targets.priors, store.targets.relations
+        lowered, raised = store.rules.pushed(-1)[relations], store.rules.pushed(1)[relations]
+        return cls(np.where(lowered, 0.0, priors), np.where(raised, 1.0, priors))
 
-    def around(
-        self, anchors: list[Atom], targets: Sequence[Atom] = (), max_fan: float = math.inf
-    ) -> Iterator[Bindings]:
-        """The same, but only where one of the anchors is a target, and so is each atom of `targets`."""
-        for anchor in anchors:
-            if self._store.targets_of(anchor.predicate).size:
-                goals = [*self._premises_beside(anchor), *map(self._among_targets, targets)]
-                for bindings in self._join.extend(self._start, [self._among_targets(anchor)]):
-                    yield from self._join.extend(bindings, goals, max_fan)
-        self._check()
+    def can_break(self, clause: Clause, constants: Floats, terms: Terms) -> Flags:
+        """Which ground rules can move a value or, if they are strict, keep a fact from being accepted."""
+        terms = terms.take(terms.targets >= 0)
+        rising, highest = terms.coefficients > 0, self.highest[terms.targets]
 
-    def instantiate(self, bindings: Bindings) -> tuple[Instances, Terms]:
-        """A ground rule for each row, and the facts of them all."""
-        store, clause = self._store, self._clause
-        indexes = {name: store.facts_of(name, certain=clause.strict) for name in clause.relations}
-        instances, parts = instantiate(clause.form, bindings, indexes, self._join), []
-        for atom, own in zip(clause.atoms, instances.terms, strict=True):
-            relations, (heads, tails) = np.full(len(own.rows), store.relation_id(atom.predicate)), own.arguments
-            parts.append(Terms(own.rows, heads, relations, tails, own.coefficients, own.targets, own.values))
-        return instances, Terms.join(parts)
+        def breaks_at(values: Floats | Flags) -> Flags:
+            return constants + np.bincount(terms.rows, terms.coefficients * values, len(constants)) > SLACK
 
-    def distinct(self, parts: list[Bindings]) -> Bindings:
-        """Each binding of the variables that are not summed over, once."""
-        terms = [*self._start.columns, *map(Variable, self._clause.form.variables)]
-        columns = {term: np.concatenate([part.columns[term] for part in parts]) for term in terms}
-        first = distinct_rows(list(columns.values()))[0]
-        return Bindings(first, {term: column[first] for term, column in columns.items()})
-
-    def _among_targets(self, atom: Atom) -> Goal:
-        return Goal(atom.terms, self._store.targets_of(atom.predicate))
-
-    def _premises_beside(self, anchor: Atom | None) -> list[Goal]:
-        """A sum may be empty, so it is joined only to bind a variable that nothing else does."""
-        clause = self._clause
-        others = [atom for atom in clause.premises if atom is not anchor]
-        bound = {name for atom in clause.premises if atom is anchor or not atom.summed for name in atom.variables}
-        needed = [atom for atom in others if not atom.summed or not bound.issuperset(atom.variables)]
-        sampled = clause.kind is Kind.IMPLICATION
-        return [Goal(atom.terms, self._store.facts_of(atom.predicate, sampled)) for atom in needed]
-
-    def _check(self) -> None:
-        if self._join.cut_short and self._clause.kind is not Kind.IMPLICATION:
-            raise LimitError(
-                f"Grounding {self._clause.title} would join over {self._join.max_rows:,} rows; narrow its body, or "
-                "allow it with the setting joint.max_rows."
-            )
+        can_move = (clause.weight > 0) & breaks_at(np.where(rising, highest, self.lowest[terms.targets]))
+        return can_move | (clause.strict & breaks_at(rising & (highest >= LEAST_PROBABILITY)))
 
 
-def allowances(store: FactStore, clauses: Sequence[Clause], max_rows: int) -> list[int]:
-    """The rows that each clause may join. Mined implications share one allowance, by their relations' targets."""
-    mined = np.array([clause.kind is Kind.IMPLICATION for clause in clauses], np.bool_)
-    shares = mined * [sum(store.targets_of(atom.predicate).size for atom in clause.atoms) for clause in clauses]
-    total = min(max_rows // TERMS_PER_ROW, ROWS_PER_CANDIDATE * max(store.candidates, LEAST_CANDIDATES))
-    return np.where(mined, 1 + total * shares // max(shares.sum(), 1), max_rows).astype(int).tolist()
+def ground(store: FactStore, screened: bool = True) -> tuple[Grounding, int]:
+    """The block's ground rules that some values would break: any values or, if `screened`, those within `Bounds`.
 
-
-def ground(store: FactStore, clauses: Sequence[Clause], max_rows: int) -> Grounding:
-    """The ground rules that some values of the targets would break."""
-    count, sizes, broken = store.targets.size, np.zeros(len(clauses), np.int64), 0
-    matrices, parts = [sparse.csr_array((0, count))], []
-    constants: list[Floats] = [np.zeros(0)]
-    for number, (clause, allowance) in enumerate(zip(clauses, allowances(store, clauses, max_rows), strict=True)):
-        grounder = ClauseGrounder(store, clause, allowance)
-        if clause.kind is Kind.IMPLICATION:
-            chunks = list(grounder.around(clause.premises, targets=clause.conclusions))
-        else:
-            chunks = list(grounder.around(clause.atoms))
-        if not chunks:
-            continue
-        bindings = grounder.distinct(chunks)
-        instances, terms = grounder.instantiate(bindings)
-        merged, offsets = instances.merged(count), instances.constants
+    Also counts the ground hard rules that stored facts break whatever the targets' values.
+    """
+    bounds, parts, broken = Bounds.of(store), [NO_RULES], 0
+    keys: list[Ints] = [np.zeros(0, np.uint64)]
+    facts, fact_count = [store.targets], store.targets.size
+    for join, grounder, bindings in _bindings(store):
+        clause, (instances, terms) = join.clause, grounder.instantiate(bindings)
+        merged, constants = instances.merged(store.targets.size), instances.constants
         if clause.strict:  # where stored facts break it already, the targets must only not make it worse
-            unavoidable = np.maximum(offsets + merged.least, 0)
-            offsets = offsets - unavoidable
+            unavoidable = np.maximum(constants + merged.least, 0)
+            constants = constants - unavoidable
             broken += int((unavoidable > SLACK).sum()) if clause.hard else 0
-        kept = (offsets + merged.most > SLACK) & (np.diff(merged.starts) > 0)
+        kept = (constants + merged.most > SLACK) & (np.diff(merged.starts) > 0)
+        if screened:
+            kept &= bounds.can_break(clause, constants, terms)
         if not clause.hard:  # a weighted rule says nothing where its conclusion was too unlikely to be derived
             kept[terms.rows[terms.targets == UNLISTED]] = False
         terms = terms.take(kept[terms.rows])
-        parts.append(terms._replace(rows=sizes.sum() + starts_of(kept)[terms.rows]))
-        matrix = sparse.csr_array((merged.coefficients, merged.targets, merged.starts), (bindings.size, count))
-        matrices.append(matrix[np.flatnonzero(kept)])
-        constants.append(offsets[kept])
-        sizes[number] = kept.sum()
-    terms, owners = Terms.join(parts), np.arange(len(clauses)).repeat(sizes)
-    terms = terms.take(np.argsort(terms.rows, kind="stable"))
-    matrix = sparse.csr_array(sparse.vstack(matrices))
-    return Grounding(clauses, matrix, np.concatenate(constants), owners, terms, broken)
+        terms = terms.take(np.argsort(terms.rows, kind="stable"))
+        observed = terms.targets < 0
+        atoms = np.where(observed, fact_count + np.cumsum(observed) - 1, terms.targets)
+        starts = starts_of(np.bincount(terms.rows, minlength=len(kept))[kept])
+        numbers = np.full(kept.sum(), join.number)
+        parts.append(GroundRules(starts, atoms, terms.coefficients * ~observed, constants[kept], numbers).typed())
+        keys.append(_keys(join, bindings.take(kept)))
+        facts.append(Targets.of(terms.facts.take(observed), Role.OBSERVED, terms.values[observed]))
+        fact_count += facts[-1].size
+    grounding = Grounding(concatenate(parts), np.concatenate(keys), Targets.join(facts)).distinct()
+    return grounding.subset(np.arange(grounding.size)), broken
+
+
+def _bindings(store: FactStore) -> Iterator[tuple[AnchoredJoin, ClauseGrounder, Bindings]]:
+    """A ground rule with several targets is left to the join from the first, in whichever block that runs.
+
+    A mined implication is not, since a hub or an unlikely premise may stop that join.
+    """
+    for join in store.rules.joins:
+        if not store.anchors(join).size:
+            continue
+        clause, grounder = join.clause, ClauseGrounder(store, join.clause)
+        earlier = clause.anchors[: [atom is join.anchor for atom in clause.anchors].index(True)]
+        for bindings in grounder.around(join):
+            if clause.kind is Kind.IMPLICATION:
+                bindings = bindings.take(grounder.is_target(clause.conclusions[0], bindings))
+            else:
+                for atom in earlier:
+                    bindings = bindings.take(~grounder.is_target(atom, bindings))
+            if bindings.size:
+                yield join, grounder, bindings
+
+
+def _keys(join: AnchoredJoin, bindings: Bindings) -> Ints:
+    if join.clause.kind is not Kind.IMPLICATION:
+        return np.zeros(bindings.size, np.uint64)
+    keys = np.full(bindings.size, join.number + 1, np.uint64)
+    for name in join.clause.form.variables:
+        keys *= KEY_FACTOR
+        keys = (keys ^ (keys >> np.uint64(32))) + bindings.columns[Variable(name)].astype(np.uint64)
+    return keys

@@ -1,9 +1,11 @@
-"""Learns the mined rules' strengths and weights from gap predictions made without the held-out facts."""
+"""Learns rules' strengths and weights from gap predictions made without the held-out facts."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from kglib.arrays import Flags, Floats, Ints
 from kglib.graph.adjacency import degrees_of
@@ -11,16 +13,18 @@ from kglib.graph.index import Index
 from kglib.graph.splits import Fold
 from kglib.graph.statistics import asking_edge_type
 from kglib.kgipsl.accepting import TOLERANCE
-from kglib.kgipsl.deriving import LEAST_DERIVED, derive_mined
+from kglib.kgipsl.blocks import Block, Blocks
+from kglib.kgipsl.clauses import Clause
+from kglib.kgipsl.deriving import LEAST_DERIVED, derive
 from kglib.kgipsl.fact_store import FactStore
 from kglib.kgipsl.facts import Facts, distinct_rows
 from kglib.kgipsl.grounding import Grounding, ground
-from kglib.kgipsl.inference import Priors, clause_weights, infer, problem_of
+from kglib.kgipsl.inference import Inference
 from kglib.kgipsl.program import MinedRule
-from kglib.kgipsl.settings import StageSettings
+from kglib.kgipsl.rule_set import RuleSet
+from kglib.kgipsl.targets import Role, Targets
 from kglib.psl.margin import fit_weights
 
-MOST_DERIVED = 1000  # one task asks the path model about each
 PRIOR_BODIES = 3.0  # a rule's strength starts from what its confidence suggests, with the weight of this many bodies
 CLEAR_GAIN = 3.0  # in standard errors; at 2, a few of some hundred relations would pass by chance
 HEAVIEST = 20.0
@@ -35,11 +39,12 @@ class GroundTruth(NamedTuple):
     closed: Flags  # KGIPSL's §4.3: its query has a known answer, so it counts as false unless it is held out
 
 
-def ground_truth(index: Index, facts: Facts) -> GroundTruth:
+def ground_truth(index: Index, targets: Targets) -> GroundTruth:
     """On the view of a graph without its held-out facts."""
-    true, usable, closed = np.zeros((3, facts.size), np.bool_)
-    for relation in np.unique(facts.relations).tolist():
-        own, edge_type = np.flatnonzero(facts.relations == relation), asking_edge_type(index.graph, relation)
+    (true, usable, closed), facts = np.zeros((3, targets.size), np.bool_), targets.facts
+    judged = ~targets.have(Role.OBSERVED) & (facts.relations < len(index.relations))
+    for relation in np.unique(facts.relations[judged]).tolist():
+        own, edge_type = np.flatnonzero(judged & (facts.relations == relation)), asking_edge_type(index.graph, relation)
         entities, answers = facts.take(own).ends(np.array(edge_type))
         held_entities, held_answers, folds = index.held_out(edge_type)
         keys, held_keys = entities << 32 | answers, held_entities << 32 | held_answers
@@ -49,84 +54,109 @@ def ground_truth(index: Index, facts: Facts) -> GroundTruth:
 
 
 class RuleLearner:
-    """Tries mined rules on the predictions in a store. `held_share` is that of the held-out facts it may learn from."""
+    """Tries rules on some predictions, in one task."""
 
-    def __init__(self, store: FactStore, missing_share: float, held_share: float, settings: StageSettings) -> None:
-        self._store, self._missing_share, self._settings = store, missing_share, settings
-        self._scale = missing_share / held_share  # the missing facts that one held-out fact stands for
+    def __init__(
+        self,
+        rules: RuleSet,
+        predictions: Targets,
+        sample: Ints | None,
+        probabilities_of: Callable[[Facts], Floats],
+        most_derived: int,
+    ) -> None:
+        """The path model is asked about what the rules derive, but only about the likeliest `most_derived` facts."""
+        self._rules, self._sample = rules, sample
+        targets = Blocks(None, 1, [[predictions.merged(Block())]])
+        targets = derive(rules, targets, None if sample is None else Blocks(None, 1, [[sample]]), True)
+        [[found]] = targets.items
+        derived = np.flatnonzero(found.derived & (found.relations < len(rules.graph_relations.names)))
+        derived = derived[np.argsort(-found.values[derived], kind="stable")]
+        found.priors[derived[:most_derived]] = probabilities_of(found.facts.take(derived[:most_derived]))
+        self._targets: Targets = found.take(np.setdiff1d(np.arange(found.size), derived[most_derived:]))
 
-    def learn(self, rules: Sequence[MinedRule], probabilities_of: Callable[[Facts], Floats]) -> list[MinedRule]:
-        """A rule keeps a weight only if its relation clearly gains. A constraint stays even without one."""
-        store = self._store
-        derive_mined(store, [rule.clause() for rule in rules], self._settings.joint.max_rows, MOST_DERIVED)
-        store.priors[store.candidates :] = probabilities_of(store.targets.take(slice(store.candidates, None)))
-        truth = ground_truth(store.index, store.targets)
-        rules = self._recalibrated(rules, truth)
-        grounding, priors = self._ground(rules), Priors.of(store.priors)
-        weights = self._fit_weights(grounding, truth)
-        subjects = np.array([store.relation_id(rule.subject.relation) for rule in rules], np.int64)
-        constraints = np.array([rule.is_constraint for rule in rules], np.bool_)
+    def learn_mined(self, mined: Sequence[MinedRule], missing_share: float, held_share: float) -> list[MinedRule]:
+        """The rules of one relation. One keeps a weight only if that clearly gains; a constraint stays without one.
 
-        def solved(chosen: Flags) -> Floats:
-            return infer(grounding, weights * chosen, priors, self._settings.psl).values
-
-        weighted = np.zeros(len(rules), np.bool_)
-        for tried in (constraints, ~constraints):
-            weighted |= tried & (self._gains(truth, solved(weighted), solved(weighted | tried))[subjects] > CLEAR_GAIN)
-        learned = [rule._replace(weight=round(float(w), 3)) for rule, w in zip(rules, weights * weighted, strict=True)]
+        `held_share` is that of the held-out facts that it may learn from.
+        """
+        scale = missing_share / held_share  # the missing facts that one held-out fact stands for
+        mined = self._recalibrated(mined, missing_share, scale)
+        clauses, weights = [rule.clause() for rule in mined], np.zeros(len(mined))
+        grounding, truth = self._ground(clauses)
+        breached = grounding.matrix(np.flatnonzero(grounding.distances(grounding.facts.priors) > TOLERANCE))
+        if len(np.unique(breached.indices)) > CLEAR_GAIN**2:  # n facts cannot gain by more than √n standard errors
+            fitted, inference = self._fit_weights(clauses, grounding, truth), self._inference(clauses)
+            constraints = np.array([rule.is_constraint for rule in mined], np.bool_)
+            values = grounding.facts.priors
+            for tried in (constraints, ~constraints):
+                trial = np.where(tried, fitted, weights)
+                after = inference.with_weights(trial).infer(grounding).grounding.facts.values
+                if _gain(truth, values, after, scale) > CLEAR_GAIN:
+                    weights, values = trial, after
+        learned = [rule._replace(weight=round(weight, 3)) for rule, weight in zip(mined, weights.tolist(), strict=True)]
         return [rule for rule in learned if rule.weight > 0 or rule.is_constraint]
 
-    def _ground(self, rules: Sequence[MinedRule]) -> Grounding:
-        return ground(self._store, [rule.clause() for rule in rules], self._settings.joint.max_rows)
+    def learn_own(self) -> dict[str, float]:
+        """The weight of each of the user's weighted rules, by its title. Without examples it stays as written."""
+        clauses = self._rules.clauses
+        weights, titles = self._fit_weights(clauses, *self._ground(clauses)), np.array([own.title for own in clauses])
+        return {own.title: round(float(weights[titles == own.title].mean()), 3) for own in clauses if not own.hard}
 
-    def _recalibrated(self, rules: Sequence[MinedRule], truth: GroundTruth) -> list[MinedRule]:
+    def _inference(self, clauses: Sequence[Clause]) -> Inference:
+        return Inference.of(clauses, self._rules.settings.psl)
+
+    def _ground(self, clauses: Sequence[Clause]) -> tuple[Grounding, GroundTruth]:
+        store = FactStore(replace(self._rules, clauses=clauses), self._targets, self._sample)
+        grounding = ground(store, screened=False)[0]
+        return grounding, ground_truth(store.index, grounding.facts)
+
+    def _recalibrated(self, mined: Sequence[MinedRule], missing_share: float, scale: float) -> list[MinedRule]:
         """Drop each exclusion that a held-out fact breaks, and give each implication the strength that it showed.
 
         A confidence counts stored conclusions too. A strength counts those that the path model underrated.
         """
-        grounding, kept = self._ground(rules), []
-        refuted = set(grounding.owners[grounding.constants + grounding.matrix @ truth.true > TOLERANCE].tolist())
-        owners, heads, bodies = _raising(grounding, self._store.priors, np.array([rule.strength for rule in rules]))
-        hits = np.bincount(owners, truth.true[heads], len(rules))
-        misses = np.bincount(owners, bodies * (truth.usable & ~truth.true)[heads], len(rules))
-        for number, rule in enumerate(rules):
+        (grounding, truth), kept = self._ground([rule.clause() for rule in mined]), []
+        refuted = set(grounding.rows.rules[grounding.distances(truth.true) > TOLERANCE].tolist())
+        owners, heads, bodies = _raising(grounding, np.array([rule.strength for rule in mined]))
+        hits = np.bincount(owners, truth.true[heads], len(mined))
+        misses = np.bincount(owners, bodies * (truth.usable & ~truth.true)[heads], len(mined))
+        for number, rule in enumerate(mined):
             if not rule.is_constraint:
-                expected = min(rule.strength, self._missing_share * rule.strength / (1 - rule.strength))
-                shown = (self._scale * hits[number] + PRIOR_BODIES * expected) / (misses[number] + PRIOR_BODIES)
+                expected = min(rule.strength, missing_share * rule.strength / (1 - rule.strength))
+                shown = (scale * hits[number] + PRIOR_BODIES * expected) / (misses[number] + PRIOR_BODIES)
                 rule = rule._replace(strength=round(min(rule.strength, float(shown)), 3))
             if rule.strength > LEAST_DERIVED and not (rule.kind == "exclusion" and number in refuted):
                 kept.append(rule)
         return kept
 
-    def _fit_weights(self, grounding: Grounding, truth: GroundTruth) -> Floats:
+    def _fit_weights(self, clauses: Sequence[Clause], grounding: Grounding, truth: GroundTruth) -> Floats:
         """By the margin loss, on held-out facts against closed-world negatives; relative to the prior's weight."""
-        written = clause_weights(grounding)
-        problem = problem_of(grounding, written, Priors.of(self._store.priors))
+        inference, settings = self._inference(clauses), self._rules.settings
+        problem = inference.problem_of(grounding)
         known = np.where(truth.closed, truth.true, np.nan)[problem.targets]
-        relations = self._store.targets.relations[problem.targets]
+        relations = grounding.facts.relations[problem.targets]
         if not len(np.intersect1d(relations[known == 1], relations[known == 0])):
-            return written
-        steps = min(self._settings.psl.learning_steps, STEPS_PER_FACT * int((known == 1).sum()))
-        psl = self._settings.psl.model_copy(update={"learning_steps": steps, "learning_rounds": 1})
-        fitted = fit_weights(problem.rows, problem.penalties, known, relations, psl, self._settings.seed)
-        *weights, prior = fitted.weights
+            return inference.penalties.weights[:-1]
+        steps = min(settings.psl.learning_steps, STEPS_PER_FACT * int((known == 1).sum()))
+        psl = settings.psl.model_copy(update={"learning_steps": steps, "learning_rounds": 1})
+        *weights, prior = fit_weights(problem.rows, inference.penalties, known, relations, psl, settings.seed).weights
         return np.minimum(np.array(weights) / max(prior, 1 / HEAVIEST), HEAVIEST)
 
-    def _gains(self, truth: GroundTruth, before: Floats, after: Floats) -> Floats:
-        """For each relation, by how many standard errors the Brier score on the held-out facts improves."""
-        old, new = ((values / (values + self._scale) - truth.true) ** 2 for values in (before, after))
-        gains, relations = (old - new) * truth.usable, self._store.targets.relations
-        count = len(self._store.relation_names)
-        return np.bincount(relations, gains, count) / np.sqrt(np.bincount(relations, gains**2, count) + 1e-6)
+
+def _gain(truth: GroundTruth, before: Floats, after: Floats, scale: float) -> float:
+    """By how many standard errors the Brier score on the held-out facts improves."""
+    old, new = ((values / (values + scale) - truth.true) ** 2 for values in (before, after))
+    gains = (old - new) * truth.usable
+    return float(gains.sum() / np.sqrt((gains**2).sum() + 1e-6))
 
 
-def _raising(grounding: Grounding, priors: Floats, strengths: Floats) -> tuple[Ints, Ints, Floats]:
+def _raising(grounding: Grounding, strengths: Floats) -> tuple[Ints, Ints, Floats]:
     """Each implication with each conclusion that it would raise, and the value of its best body for that."""
-    terms = grounding.terms.take(grounding.terms.coefficients < 0)
-    distances = (grounding.constants + grounding.matrix @ priors)[terms.rows]
-    owners = grounding.owners[terms.rows]
-    bodies = (distances + priors[terms.targets]) / strengths[owners]
+    priors, terms = grounding.facts.priors, sparse.coo_array(grounding.matrix(np.arange(grounding.size)))
+    rows, targets = terms.row[terms.data < 0], terms.col[terms.data < 0]
+    distances, owners = grounding.distances(priors)[rows], grounding.rows.rules[rows]
+    bodies = (distances + priors[targets]) / strengths[owners]
     order = np.flatnonzero((distances > 0) & (bodies >= LEAST_DERIVED))
     order = order[np.argsort(-bodies[order], kind="stable")]
-    best = order[distinct_rows([owners[order], terms.targets[order]])[0]]
-    return owners[best], terms.targets[best], bodies[best]
+    best = order[distinct_rows([owners[order], targets[order]])[0]]
+    return owners[best], targets[best], bodies[best]

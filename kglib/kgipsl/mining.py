@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kglib.arrays import Ints
-from kglib.graph.adjacency import Graph, linking_groups
+from kglib.graph.adjacency import Graph, degrees_of, edge_positions, edge_ranges, linking_groups
 from kglib.graph.edge_types import backward, forward, inverse, is_backward, relation_of
 from kglib.graph.index import Index
 from kglib.graph.sampling import sample_edges
@@ -30,7 +30,12 @@ CONSTRAINT_WEIGHT = 4.0
 def mine_rules(scorer: Scorer, relation: int, path_count: int) -> list[MinedRule]:
     """All the rules that are worth trying for a relation."""
     index, edge_type = scorer.index, scorer.asking_edge_type(relation)
-    rules = [*functional_rules(index, relation), *link_rules(index, relation, scorer.settings.seed)]
+    seed = scorer.settings.seed
+    rules = [
+        *functional_rules(index, relation),
+        *link_rules(index, relation, seed),
+        *order_rules(index, relation, seed),
+    ]
     if model := scorer.models.get(edge_type):
         rules += path_rules(index, edge_type, model, path_count)
     return rules
@@ -68,6 +73,21 @@ def link_rules(index: Index, relation: int, seed: int) -> Iterator[MinedRule]:
     for other in np.argsort(-possible, kind="stable")[:MOST_LINKS].tolist():
         if (count := int(possible[other])) >= EXCLUSION_PAIRS and other > edge_type:
             yield MinedRule("exclusion", _step(index, other), body, count, count, weight=CONSTRAINT_WEIGHT)
+
+
+def order_rules(index: Index, relation: int, seed: int) -> Iterator[MinedRule]:
+    """That a relation has no cycle of three facts, if many of its chains of two could close one and none does."""
+    graph, edge_type = index.graph, forward(relation)
+    random = index.random(seed, edge_type, "cycles")
+    starts, middles = sample_edges(graph, edge_type, SAMPLED_FACTS, random)
+    first, last = edge_ranges(graph, middles, edge_type)
+    starts, first, last = starts[last > first], first[last > first], last[last > first]
+    ends = graph.neighbour[random.integers(first, last)]
+    could_close = (degrees_of(graph, ends, edge_type) > 0) & (degrees_of(graph, starts, inverse(edge_type)) > 0)
+    is_cyclic = (ends == starts) | (edge_positions(graph, ends, edge_type, starts) >= 0)
+    if (count := int(could_close.sum())) >= EXCLUSION_PAIRS and not is_cyclic.any():
+        body = (_step(index, edge_type),) * 2
+        yield MinedRule("exclusion", _step(index, inverse(edge_type)), body, count, count, weight=CONSTRAINT_WEIGHT)
 
 
 @kernel

@@ -1,7 +1,8 @@
 """Reads the user's PSL rules as clauses over a graph's relations."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from kglib.errors import RuleError, did_you_mean
 from kglib.kgipsl.clauses import Clause, Kind
@@ -11,12 +12,15 @@ from kglib.psl.rules import Atom, Constant, Rule
 FACT = "FACT"
 
 
-def own_clauses(text: str, relations: Sequence[str], source: str = "joint.rules") -> list[Clause]:
+def own_clauses(
+    text: str, relations: Sequence[str], closed: Collection[str] = (), source: str = "joint.rules"
+) -> list[Clause]:
     """A fact is written `born_in(X, Y)` or, for a relation of any name, `Fact(X, '/people/born in', Y)`."""
     spellings: dict[str, list[str]] = {}
     for name in relations:
         spellings.setdefault(name.upper(), []).append(name)
-    return [clause for rule in parse_rules(text, source) for clause in _clauses(rule, spellings)]
+    clauses = (clause for rule in parse_rules(text, source) for clause in _clauses(rule, spellings))
+    return [replace(clause, closed=frozenset(clause.relations.intersection(closed))) for clause in clauses]
 
 
 def new_relations(clauses: Sequence[Clause], relations: Sequence[str]) -> list[str]:

@@ -53,7 +53,7 @@ class MinedRule(NamedTuple):
         premise = f"the mined rule {_chain(stops, self.body)}"
         if self.kind == "exclusion":
             title, parts = f"{premise} ⇒ not {conclusion}", [*body, (1.0, subject)]
-            return Clause(Kind.CONSTRAINT, title, parts, -1.0, self.weight, conditions=distinct)
+            return Clause(Kind.CONSTRAINT, title, parts, -float(len(body)), self.weight, conditions=distinct)
         title, parts, constant = f"{premise} ⇒ {conclusion}", [*body, (-1.0, subject)], self.strength * (1 - len(body))
         return Clause(Kind.IMPLICATION, title, parts, constant, self.weight, conditions=distinct)
 
@@ -63,7 +63,7 @@ class MinedRule(NamedTuple):
         if self.kind == "functional":
             rule = f"{last} <= 1"
         elif self.kind == "exclusion":
-            rule = f"{body[0]} -> !{last}"
+            rule = f"{' & '.join(body)} -> !{last}"
         else:
             conjunction = f"({' + '.join(body)} - {len(body) - 1})" if len(body) > 1 else body[0]
             rule = f"{self.strength} * {conjunction} <= {last}"
@@ -103,11 +103,13 @@ class Program:
     verdicts: Thresholds = field(default_factory=Thresholds)
     missing_share: float | None = None  # of the calibration under which `verdicts` was learned
     belief: list[float] | None = None  # the weights of `belief.features_of`, in a model without an error detector
+    own_weights: dict[str, float] = field(default_factory=dict)  # learned for the user's rules, by their titles
 
     def text(self, own_rules: str) -> str:
         """The program as a .psl file."""
         own = f"\n// Your own rules.\n{own_rules.strip()}\n" if own_rules.strip() else ""
-        return PREAMBLE + "".join(f"{rule.text()}\n" for rule in self.rules) + own
+        learned = "".join(f"// Learned weight of {title}: {weight}\n" for title, weight in self.own_weights.items())
+        return PREAMBLE + "".join(f"{rule.text()}\n" for rule in self.rules) + own + learned
 
     def to_json(self) -> dict[str, Any]:
         """The content of `joint.json`."""
@@ -122,7 +124,8 @@ class Program:
         ]
         if stored["format"] == 1:  # a constraint then kept its weight without having shown a gain
             rules = [rule._replace(weight=0.0) if rule.is_constraint else rule for rule in rules]
-        return cls(rules, Thresholds(**stored["verdicts"]), stored["missing_share"], stored["belief"])
+        verdicts = Thresholds(**stored["verdicts"])
+        return cls(rules, verdicts, stored["missing_share"], stored["belief"], stored.get("own_weights", {}))
 
 
 def read_program(model: StoredModel) -> Program:

@@ -1,115 +1,128 @@
-"""Says which rules moved a fact, and finds the facts that rules only restate."""
+"""Puts the causes of a fact's value into words, in front of its other evidence. Arrow does it a column at a time."""
 
-from functools import lru_cache
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from scipy import sparse
+import pyarrow.compute as pc
 
-from kglib.arrays import Flags
+from kglib.arrays import Ints, starts_of
 from kglib.columns import PARTS
-from kglib.graph.edge_types import forward
-from kglib.graph.wording import LONGEST_TEXT, chain_text, shorten
-from kglib.kgipsl.accepting import Accepted
-from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import places_in_groups
-from kglib.kgipsl.grounding import Grounding
-from kglib.kgipsl.inference import Inferred
-from kglib.psl.atom_index import OBSERVED
-from kglib.ranking.evidence import SEPARATOR, Item
+from kglib.graph.index import Dictionary
+from kglib.graph.wording import LONGEST_TEXT, shorten
+from kglib.kgipsl.causes import NOT_STORED, Causes, Verb
+from kglib.kgipsl.facts import Facts, distinct_rows, places_among, places_in_groups
+from kglib.kgipsl.rule_set import RuleSet
+from kglib.ranking.evidence import EVIDENCE_ITEM, SEPARATOR
 
 MOST_RULES = 2
-MOST_FACTS = 3
 # A text that is too long is written again with shorter names, and with fewer of its facts.
 BREVITIES = ((None, 3), (24, 3), (24, 2), (24, 1), (16, 1))
+VERBS = pa.array([verb.name.lower().replace("_", " ") for verb in Verb])
+STATUSES = pa.array(["not stored", "stored", *(f"{percentage}%" for percentage in range(101))])  # from NOT_STORED
 
 
-class RuleExplainer:
-    """Writes the evidence items of one inference."""
-
-    def __init__(self, store: FactStore, grounding: Grounding, inferred: Inferred) -> None:
-        self._store, self._grounding, self._inferred = store, grounding, inferred
-        self._label = lru_cache(4096)(store.index.entities.readable)
-
-    def reasons(self, accepted: Accepted, wanted: Flags) -> dict[int, list[Item]]:
-        """For each wanted target that rules have overruled or moved, one item a clause, the strongest first."""
-        grounding, (values, duals) = self._grounding, self._inferred
-        overruled = np.flatnonzero(wanted & (accepted.causes >= 0)).tolist()
-        causes = [(at, accepted.causes[at], "required" if accepted.flags[at] else "ruled out") for at in overruled]
-        moves, terms = np.sign(values - self._store.priors) * wanted, sparse.coo_array(grounding.matrix)
-        pushes = -duals[terms.row] * terms.data * moves[terms.col]
-        acting = np.flatnonzero(pushes > 0)
-        acting = acting[places_in_groups(terms.col[acting], -pushes[acting]) < MOST_RULES]
-        for term in acting[np.argsort(-pushes[acting], kind="stable")].tolist():
-            target = int(terms.col[term])
-            causes.append((target, terms.row[term], "raised" if moves[target] > 0 else "lowered"))
-        found: dict[int, dict[int, Item]] = {}
-        for target, row, verb in causes:
-            if grounding.owners[row] not in found.setdefault(target, {}):
-                found[target][grounding.owners[row]] = self._item(target, row, verb)
-        return {target: list(items.values()) for target, items in found.items()}
-
-    def _item(self, target: int, row: int, verb: str) -> Item:
-        """Its steps are the likeliest other facts of the ground rule. The text cites those for which it has room."""
-        store, terms = self._store, self._grounding.terms
-        others = [term for term in range(*np.searchsorted(terms.rows, [row, row + 1])) if terms.targets[term] != target]
-        cited = sorted(sorted(others, key=self._value, reverse=True)[:MOST_FACTS])
-        clause = self._grounding.clauses[self._grounding.owners[row]]
-        ends = store.targets.heads[target], store.targets.tails[target]
-        for limit, count in BREVITIES:
-            title = clause.title
-            for relation in sorted(clause.relations, key=lambda name: (-len(name), name)):
-                title = title.replace(relation, shorten(relation, limit))
-            head, tail = (shorten(self._label(end), limit) for end in ends)
-            facts = " and ".join(self._fact_text(term, limit) for term in cited[:count])
-            ending = f", for {head} and {tail}, given {facts}" if facts else f", for {head} and {tail}"
-            if len(opening := f"{verb} by {title}") + len(ending) <= LONGEST_TEXT:
-                break
-        else:
-            opening = f"{opening[: LONGEST_TEXT - len(ending) - 1]}…"
-        names, relations = store.index.entities.names, store.relation_names
-        steps = [(names[terms.heads[at]], relations[terms.relations[at]], names[terms.tails[at]]) for at in cited]
-        return {"signal": "rule", "text": opening + ending, "steps": [dict(zip(PARTS, s, strict=True)) for s in steps]}
-
-    def _value(self, term: int) -> float:
-        terms = self._grounding.terms
-        return self._inferred.values[terms.targets[term]] if terms.targets[term] >= 0 else terms.values[term]
-
-    def _fact_text(self, term: int, limit: int | None) -> str:
-        terms, relations = self._grounding.terms, self._store.index.relations
-        number, ends = terms.relations[term], [self._label(terms.heads[term]), self._label(terms.tails[term])]
-        relation = relations.readable(number) if number < len(relations) else self._store.relation_names[number]
-        status = "stored" if terms.targets[term] == OBSERVED else f"{self._value(term):.0%}"
-        text = chain_text([shorten(end, limit) for end in ends], [shorten(relation, limit)], [forward(number)])
-        return f"{text} ({status})"
+def rule_items(rules: RuleSet, causes: Causes, facts: Facts) -> pa.ListArray:
+    """For each of the facts, an evidence item for each clause that overruled or moved it, the strongest first."""
+    causes = causes.take(np.argsort(-causes.strengths, kind="stable"))
+    causes = causes.take(distinct_rows([*causes.facts, causes.clauses])[0])
+    distinct, places = facts.distinct()
+    subjects = places_among(causes.facts, distinct)
+    kept = np.flatnonzero((subjects >= 0) & (places_in_groups(subjects, -causes.strengths) < MOST_RULES))
+    kept = kept[np.lexsort((-causes.strengths[kept], subjects[kept]))]
+    causes, names = causes.take(kept), rules.open_index().entities.names
+    is_cited = causes.cited[:, :, 1] >= 0
+    heads, relations, tails, _ = causes.cited[is_cited].T
+    parts = names.take(heads), pa.array(rules.relations, pa.string()).take(relations), names.take(tails)
+    steps = _lists(is_cited.sum(axis=1), pa.StructArray.from_arrays(parts, PARTS))
+    fields = {"signal": pa.repeat("rule", len(kept)), "text": _texts(rules, causes), "steps": steps}
+    items = pa.StructArray.from_arrays(list(fields.values()), list(fields)).cast(EVIDENCE_ITEM)
+    return _lists(np.bincount(subjects[kept], minlength=distinct.size), items).take(places)
 
 
-def with_reasons(rows: pa.Table, reasons: list[list[Item]]) -> dict[str, pa.Array]:
-    """The columns `evidence` and `evidence_items`, with each row's reasons in front."""
-    explained = np.array([bool(items) for items in reasons], np.bool_)
-    texts, items = [], []
-    for first, row in zip(filter(None, reasons), rows.filter(explained).to_pylist(), strict=True):
-        rest = [row["evidence"]] if row["evidence"] else []
-        texts.append(SEPARATOR.join([item["text"] for item in first] + rest))
-        items.append(first + (row["evidence_items"] or []))
-    # Only the explained rows pass through Python: their new cells follow the old column, and are taken from there.
-    places = np.where(explained, len(rows) + np.cumsum(explained) - 1, np.arange(len(rows)))
+def _texts(rules: RuleSet, causes: Causes) -> pa.Array:
+    pending, places, parts = np.arange(len(causes.clauses)), [], []
+    for limit, count in BREVITIES:
+        openings, endings = _sentences(rules, causes.take(pending), limit, count)
+        texts = _joined(openings, endings)
+        fits = pc.utf8_length(texts).to_numpy() <= LONGEST_TEXT
+        places.append(pending[fits])
+        parts.append(texts.filter(fits))
+        pending, openings, endings = pending[~fits], openings.filter(~fits), endings.filter(~fits)
+        if not len(pending):
+            break
+    pairs = zip(openings.to_pylist(), endings.to_pylist(), strict=True)
+    cut = [f"{opening[: LONGEST_TEXT - len(ending) - 1]}…{ending}" for opening, ending in pairs]
+    return pa.concat_arrays([*parts, pa.array(cut, pa.string())]).take(np.argsort(np.concatenate([*places, pending])))
+
+
+def _sentences(rules: RuleSet, causes: Causes, limit: int | None, count: int) -> tuple[pa.Array, pa.Array]:
+    """What each rule did, and to whom and given what; with up to `count` facts, and names of up to `limit` letters."""
+    index = rules.open_index()
+
+    def title_of(number: int) -> str:
+        title = rules.clauses[number].title
+        for relation in sorted(rules.clauses[number].relations, key=lambda name: (-len(name), name)):
+            title = title.replace(relation, shorten(relation, limit))
+        return title
+
+    def relation_of(number: int) -> str:
+        is_stored = number < len(index.relations)
+        return shorten(index.relations.readable(number) if is_stored else rules.relations[number], limit)
+
+    is_cited = causes.cited[:, :count, 1] >= 0
+    heads, relations, tails, statuses = causes.cited[:, :count][is_cited].T
+    head, tail = (_labels(index.entities, ends, limit) for ends in (heads, tails))
+    status = STATUSES.take(statuses - NOT_STORED)
+    facts = _joined(head, " —", _each(relation_of, relations), "→ ", tail, " (", status, ")")
+    given = pc.binary_join(_lists(is_cited.sum(axis=1), facts), " and ")
+    head, tail = (_labels(index.entities, ends, limit) for ends in (causes.facts.heads, causes.facts.tails))
+    endings = _joined(", for ", head, " and ", tail, pc.if_else(is_cited.any(axis=1), ", given ", ""), given)
+    return _joined(VERBS.take(causes.verbs), " by ", _each(title_of, causes.clauses)), endings
+
+
+def _labels(entities: Dictionary, numbers: Ints, limit: int | None) -> pa.Array:
+    labels = entities.labels.take(numbers)
+    labels = pc.if_else(pc.equal(labels, ""), entities.names.take(numbers), labels)
+    if limit is None:
+        return labels
+    is_long = pc.utf8_length(labels).to_numpy() > limit
+    shortened = _each(lambda number: shorten(entities.readable(number), limit), numbers[is_long])
+    return pc.replace_with_mask(labels, is_long, shortened)
+
+
+def _each(text_of: Callable[[int], str], numbers: Ints) -> pa.Array:
+    distinct, places = np.unique(numbers, return_inverse=True)
+    return pa.array(map(text_of, distinct.tolist()), pa.string()).take(places)
+
+
+def _joined(*parts: pa.Array | str) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
+
+
+def _lists(sizes: Ints, values: pa.Array) -> pa.ListArray:
+    return pa.ListArray.from_arrays(starts_of(sizes).astype(np.int32), values)
+
+
+def with_reasons(rows: pa.Table, reasons: Any) -> dict[str, pa.Array]:
+    """The columns `evidence` and `evidence_items`, with each row's reasons, a list of items, in front."""
+    reasons = pa.array(reasons, pa.list_(EVIDENCE_ITEM))
+    counts = pc.list_value_length(reasons).to_numpy()
+    explained = np.flatnonzero(counts)
+    if not len(explained):
+        return {name: rows[name] for name in ("evidence", "evidence_items")}
+    first = reasons.take(explained)
+    text, rest = (rows[name].take(explained).combine_chunks() for name in ("evidence", "evidence_items"))
+    said = pc.binary_join(_lists(counts[explained], first.flatten().field("text")), SEPARATOR)
+    text = pc.if_else(pc.equal(text.fill_null(""), ""), said, _joined(said, SEPARATOR, text))
+    owners = np.concatenate([pc.list_parent_indices(lists).to_numpy() for lists in (first, rest)])
+    items = pa.concat_arrays([first.flatten(), rest.flatten().cast(EVIDENCE_ITEM)])
+    items = _lists(np.bincount(owners), items.take(np.argsort(owners, kind="stable")))
+    # The new cells follow the old column, and are taken from there.
+    places = np.arange(len(rows))
+    places[explained] = len(rows) + np.arange(len(explained))
     return {
-        name: pa.chunked_array([*rows[name].chunks, pa.array(cells, rows[name].type)]).take(places)
-        for name, cells in (("evidence", texts), ("evidence_items", items))
+        name: pa.chunked_array([*rows[name].chunks, cells.cast(rows[name].type)]).take(places)
+        for name, cells in (("evidence", text), ("evidence_items", items))
     }
-
-
-def restated(grounding: Grounding) -> Flags:
-    """The targets that symmetric, inverse or transitive rules conclude from stored facts alone."""
-    terms = grounding.terms
-    terms = terms.take(np.isin(terms.rows, grounding.rows_of([clause.restates for clause in grounding.clauses])))
-    premises = terms.take((terms.coefficients > 0) & (terms.targets >= 0))
-    conclusions = terms.take((terms.coefficients < 0) & (terms.targets >= 0))
-    flags = np.zeros(grounding.matrix.shape[1], np.bool_)
-    while True:
-        open_rows = premises.rows[~flags[premises.targets]]
-        reached = conclusions.targets[~np.isin(conclusions.rows, open_rows)]
-        if flags[reached].all():
-            return flags
-        flags[reached] = True

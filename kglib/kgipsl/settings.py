@@ -32,6 +32,8 @@ class LearningSettings(Section):
     """The most held-out facts that are judged, each beside a wrong one, to learn the thresholds of `plausible`."""
     path_rules: int = Field(default=3, ge=0, le=50)
     """The path rules that are tried for each relation."""
+    own_weights: bool = False
+    """Learn the weights of your own weighted rules too, starting from those that you wrote."""
 
 
 class JointSettings(Section):
@@ -44,10 +46,12 @@ class JointSettings(Section):
     trust: float | None = Field(default=None, gt=0, lt=1)
     """The share of stored facts that `audit` expects to be true. Unset: as the error detector estimated it in
     training, else 0.95. Named sources start from it and get their own."""
-    block: int = Field(default=1_000_000, ge=1)
-    """The candidates that are judged together in one task; more are split by entity."""
+    closed: tuple[str, ...] = ()
+    """The relations that are complete, so that a fact which they lack is false. `*` matches any text."""
+    block: int = Field(default=250_000, ge=1)
+    """The candidates of one task. More are spread over tasks, with the same result."""
     max_rows: int = Field(default=30_000_000, ge=1)
-    """The rows that one of your rules may join before it is refused. Mined path rules share a part of this."""
+    """The rows that one of your rules may join in one task before it is refused."""
     sampling: SamplingSettings = Field(default_factory=SamplingSettings)
     learning: LearningSettings = Field(default_factory=LearningSettings)
 

@@ -1,4 +1,4 @@
-"""The joint stage: candidates are dealt into blocks, and one task judges each block's together."""
+"""The joint stage: judges candidates together, in one task or, if they are many, in blocks that exchange facts."""
 
 from __future__ import annotations
 
@@ -11,12 +11,17 @@ import pyarrow.compute as pc
 
 from kglib.errors import RuleError, did_you_mean
 from kglib.graph.stored import StoredGraph
+from kglib.kgipsl.blocks import Blocks
 from kglib.kgipsl.clauses import Clause
 from kglib.kgipsl.facts import ID_COLUMNS
 from kglib.kgipsl.plan import Plan, Purpose
 from kglib.kgipsl.program import PROGRAM_TEXT, read_program
+from kglib.kgipsl.rule_set import Relations
 from kglib.kgipsl.settings import StageSettings
+from kglib.psl.parts import Parts
 from kglib.ranking.stored import ModelView, StoredModel
+from kglib.spark.cores import planned_cores
+from kglib.spark.packed_rows import PackedRows
 from kglib.spark.progress import log
 from kglib.spark.table import Table, from_arrow
 from kglib.spark.tasks import gather, task_count
@@ -27,7 +32,8 @@ if TYPE_CHECKING:
 __all__ = ["ID_COLUMNS", "PROGRAM_TEXT", "JointStage", "Purpose", "checked_rules", "read_program"]
 
 CANDIDATES_PER_QUERY = 20  # preparing this many costs about as much as one query
-SPARE_PARTITIONS = 4  # for each block, so that hashing seldom puts two in one task
+CANDIDATES_PER_PREMISE = 5  # what follows from one stored fact costs about as much as this many
+MOST_SPREAD = 10  # blocks are made up to this many times smaller than they may be, to use all cores
 ASSERTION_COLUMNS = ("claims", "error_log_ratio", "error_share", "objections")  # only `weigh_assertions` reads them
 
 
@@ -40,7 +46,8 @@ def checked_rules(
     from kglib.kgipsl.own_rules import new_relations, own_clauses  # the parser is slow to load
 
     relations = graph.relations["name"].to_pylist()
-    clauses = own_clauses(settings.joint.rules, relations)
+    closed = {relations[number] for number in Relations.of(graph.relations, settings).closed}
+    clauses = own_clauses(settings.joint.rules, relations, closed)
     for name in new_relations(clauses, relations):
         if warn:
             log.warning(
@@ -72,30 +79,49 @@ class JointStage:
         self.spark, self.graph, self.model, self.view, self.settings = spark, graph, model, view, settings
         program = read_program(model)
         self.program = program if settings.joint.enabled else replace(program, rules=[])
-        self.own = checked_rules(spark, graph, settings)
+        self.relations = Relations.of(graph.relations, settings)
+        learned = program.own_weights if settings.joint.learning.own_weights else {}
+        self.own = [
+            clause if clause.hard else replace(clause, weight=learned.get(clause.title, clause.weight))
+            for clause in checked_rules(spark, graph, settings)
+        ]
 
     def __call__(self, candidates: Table, purpose: Purpose, most: int) -> Table:
         """Rows of `kglib.ranking.answers`, with `probability_before`, `accepted` and, for SCORE, `plausible`.
 
-        There are about `most` candidates, or fewer; this sets the number of blocks. Pass the result through `checked`.
+        There are about `most` candidates, or fewer. If that is over one block, Spark computes them at once. Pass the
+        result through `checked`.
         """
         from kglib.kgipsl import tasks  # the solver and SciPy are slow to load
 
-        blocks = max(1, -(-most // self.settings.joint.block))
         asserted = purpose is Purpose.AUDIT or "claims" in candidates.schema.names
-        plan = Plan(self.view, self.settings, self.program, self.own, purpose, asserted, blocks)
-        prepared_schema = pa.schema([*candidates.schema, *tasks.BLOCK_FIELDS])
+        plan = Plan(self.view, self.settings, self.relations, self.program, self.own, purpose, asserted)
         schema = self._result_schema(candidates.schema, purpose)
-        if self.own and purpose is Purpose.GAPS:
-            # Rules conclude facts from stored ones even if no query found a candidate, so one task must run.
+        if plan.context_rules:
+            with_context = candidates.schema.append(tasks.CONTEXT)
+            candidates = candidates.repartition(task_count(self.spark, most / CANDIDATES_PER_QUERY), "head")
+            candidates = candidates.map_partitions(partial(tasks.add_context, plan, with_context), with_context)
+        if self._block_count(plan, most) > 1:
+            batches = Parts.of_table(candidates, PackedRows).keep()
+            count = self._block_count(plan, sum(batches.map(lambda batch: batch.size).collect()))
+            if count > 1:
+                rows = Blocks.of_messages(batches.map_partitions(partial(tasks.deal_rows, plan, count)), count)
+                return tasks.judge_in_blocks(plan, schema, candidates.schema, rows).to_table(schema)
+            candidates = batches.map(lambda batch: batch.table).to_table(candidates.schema)
+        if plan.own and purpose is Purpose.GAPS:
+            # Rules conclude facts from stored ones even if no query found a candidate, so the task must run.
             candidates = candidates.union(from_arrow(self.spark, pa.table({"head": pa.nulls(1, pa.string())})))
-        has_work = plan.samples or plan.context_rules
-        preparers = max(blocks, task_count(self.spark, most / CANDIDATES_PER_QUERY) if has_work else 1)
-        candidates = candidates.repartition(preparers, "head")
-        prepared = candidates.map_partitions(partial(tasks.prepare, plan, prepared_schema), prepared_schema)
-        if preparers > 1:
-            prepared = prepared.repartition(1 if blocks == 1 else SPARE_PARTITIONS * blocks, "block")
-        return prepared.map_partitions(partial(tasks.judge, plan, schema), schema)
+        return candidates.repartition(1).map_partitions(partial(tasks.judge_in_one_task, plan, schema), schema)
+
+    def _block_count(self, plan: Plan, candidates: int) -> int:
+        """Gap filling also lists all that the user's rules conclude from stored facts."""
+        premises = {atom.predicate for clause in plan.own if clause.derives for atom in clause.premises}
+        stored = int(self.graph.sizes[[name in premises for name in self.relations.names]].sum())
+        size = candidates + (CANDIDATES_PER_PREMISE * stored if plan.purpose is Purpose.GAPS else 0)
+        count = -(-size // self.settings.joint.block)
+        if count <= 1 or self.spark is None:
+            return count
+        return max(count, min(planned_cores(self.spark), MOST_SPREAD * count))
 
     def checked(self, result: Table) -> Table:
         """The stage's result, once it is computed, with a warning if hard rules could not be met."""

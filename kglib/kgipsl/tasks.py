@@ -1,82 +1,121 @@
-"""The joint stage's two task functions: `prepare` works beside the candidates, and `judge` takes whole blocks."""
+"""The joint stage on rows: they are dealt into blocks, their facts are judged, and each block lists its rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglib.arrays import Floats
-from kglib.kgipsl.accepting import Accepted
+from kglib.kgipsl.blocks import Block, Blocks, Message, by_block
 from kglib.kgipsl.claims import weigh_assertions
 from kglib.kgipsl.context import neighbouring_predictions
-from kglib.kgipsl.facts import Facts, asked_edge_types
-from kglib.kgipsl.judgement import Judgement, with_columns
-from kglib.kgipsl.listing import list_answers, list_gaps
-from kglib.kgipsl.metropolis import both_ways, sample_around
-from kglib.kgipsl.plan import Block, Plan, Purpose
-from kglib.kgipsl.weights import weights_of
+from kglib.kgipsl.examples import probabilities_of
+from kglib.kgipsl.facts import Facts, asked_edge_types, asking_edge_types
+from kglib.kgipsl.judgement import Judgement
+from kglib.kgipsl.listing import Listing, with_columns
+from kglib.kgipsl.plan import Plan, Purpose
+from kglib.kgipsl.rule_set import RuleSet
+from kglib.kgipsl.targets import Role, Targets
+from kglib.psl.parts import Parts
 from kglib.ranking.acceptance import LEAST_PROBABILITY
+from kglib.ranking.calibration import LEAST_PROBABLE
+from kglib.spark.packed_rows import PackedRows
 
-# `prepare` adds these. `context` is null in a row that holds no fact: it carries a sample, or only makes a task run.
-BLOCK_FIELDS = pa.schema({"block": pa.int64(), "context": pa.bool_(), "sample": pa.binary()})
+CONTEXT = pa.field("context", pa.bool_())  # `add_context` adds it; true in a row that is not to be listed
 HIGHEST_THRESHOLD = 0.95
 
 
-def prepare(plan: Plan, schema: pa.Schema, partition: pa.Table) -> Iterator[pa.Table]:
-    """Deal the candidates into blocks, and add their context and the edges sampled around them all."""
-    rows = partition.filter(pc.is_valid(partition["head"]))
-    if len(rows) < len(partition):
-        yield _padded(pa.table({"block": [0]}), schema)
-    facts = Facts.in_rows(rows)
-    blocks = plan.blocks_of(facts, asked_edge_types(rows) if "missing" in rows.column_names else None)
-    yield _padded(with_columns(rows, {"block": blocks, "context": np.zeros(len(rows), np.bool_)}), schema)
-    for block in np.unique(blocks).tolist():
-        parts = [facts.take(blocks == block)]
-        for found in neighbouring_predictions(plan.model.scorer, plan.context_rules, rows.filter(blocks == block)):
-            parts.append(Facts.in_rows(found))
-            marks = {"block": np.full(len(found), block), "context": np.ones(len(found), np.bool_)}
-            yield _padded(with_columns(found, marks), schema)
-        if plan.samples:
-            heads, _, tails = plan.sampled_among(Facts.join(parts))
-            weights, settings = weights_of(plan.model.graph.open()), plan.settings
-            sample = sample_around(weights, np.append(heads, tails), settings.joint.sampling, settings.seed)
-            yield _padded(pa.table({"block": [block], "sample": [sample.tobytes()]}), schema)
+def add_context(plan: Plan, schema: pa.Schema, rows: pa.Table) -> Iterator[pa.Table]:
+    """The rows, and the predictions that rules tie to them."""
+    yield with_columns(rows, {CONTEXT.name: np.zeros(len(rows), np.bool_)})
+    for found in neighbouring_predictions(plan.model.scorer, plan.rules, plan.context_rules, rows):
+        yield _padded(with_columns(found, {CONTEXT.name: np.ones(len(found), np.bool_)}), schema)
 
 
-def judge(plan: Plan, schema: pa.Schema, partition: pa.Table) -> Iterator[pa.Table]:
-    """The result of each block. A row without a fact counts, in `broken`, the ground hard rules that are not met."""
-    for number in pc.unique(partition["block"]).to_pylist():
-        own, sample = partition.filter(pc.equal(partition["block"], number)), None
-        if plan.samples:
-            parts = [np.frombuffer(part, np.int64) for part in own["sample"].drop_null().to_pylist()]
-            sample = both_ways(plan.model.graph.open().graph, np.unique(np.concatenate([np.zeros(0, int), *parts])))
-        block = Block(number, own.filter(pc.invert(own["context"])), own.filter(own["context"]), sample)
-        for rows, accepted in _judge_block(plan, block):
-            yield _padded(rows, schema)
-            if accepted.broken:
-                yield _padded(pa.table({"broken": [accepted.broken]}), schema)
+def judge_in_one_task(plan: Plan, schema: pa.Schema, rows: pa.Table) -> Iterable[pa.Table]:
+    """The result for all rows. One without a fact only makes the task run."""
+    rows = rows.filter(pc.is_valid(rows["head"])) if rows["head"].null_count else rows
+    return judge_in_blocks(plan, schema, rows.schema, Blocks(None, 1, [[PackedRows(rows)]])).collect()
 
 
-def _judge_block(plan: Plan, block: Block) -> Iterator[tuple[pa.Table, Accepted]]:
-    if plan.purpose in (Purpose.GAPS, Purpose.QUERIES):
-        judgement = Judgement(plan, block)
-        rows, accepted = list_gaps(judgement) if plan.purpose is Purpose.GAPS else list_answers(judgement)
-        yield judgement.result(rows, accepted), accepted
-        return
-    beliefs, stored = None, block.rows["stored"].to_numpy()
-    if plan.asserted and len(block.rows):
-        index, facts, trust = plan.model.graph.open(), Facts.in_rows(block.rows), plan.settings.joint.trust
-        beliefs, columns = weigh_assertions(plan.model, index, block.rows, facts, plan.program, plan.own, trust)
-        rows = with_columns(block.rows, columns)
-        block = block._replace(rows=rows, context=rows.slice(0, 0))
+def deal_rows(plan: Plan, count: int, batches: Iterable[PackedRows]) -> Iterator[Message]:
+    """A query's answers share a block, where they are ranked and, if they are asserted, compete."""
+    if parts := [batch.table for batch in batches]:
+        rows = pa.concat_tables(parts).combine_chunks()
+        facts, are_answers = Facts.in_rows(rows), "missing" in rows.column_names
+        edge_types = asked_edge_types(rows) if are_answers else asking_edge_types(plan.model.scorer, facts.relations)
+        for number, own in by_block(Block(total=count).of(facts.ends(edge_types)[0])):
+            yield number, PackedRows(rows.take(own))
+
+
+def judge_in_blocks(plan: Plan, schema: pa.Schema, given: pa.Schema, rows: Blocks) -> Parts:
+    """Tables of `schema` for rows of `given`. A row without a fact counts, in `broken`, unmet ground hard rules."""
+    rows = rows.map(partial(_with_priors, plan, given))
+    if plan.asserted:
+        rows.keep()
+    judgement = Judgement(plan.rules, plan.purpose, partial(_probabilities, plan), plan.asserted)
     # A stored triple is judged as if it were absent. The others must still meet it as stored, so they are judged apart.
-    for chosen in (chosen for chosen in (stored, ~stored) if chosen.any()):
-        part = block._replace(rows=block.rows.filter(chosen))
-        judgement = Judgement(plan, part, None if beliefs is None else beliefs[chosen])
-        accepted = judgement.accept(judgement.rows["target"].to_numpy())
-        rows = judgement.result(judgement.rows, accepted)
-        yield with_columns(rows, {"plausible": rows["probability"].to_numpy() >= _thresholds(plan, rows)}), accepted
+    results = []
+    for stored in (True, False) if plan.purpose is Purpose.SCORE else (None,):
+        rules, outcomes, threshold = judgement.judge(rows.map(partial(_targets, stored)))
+        results.append(rows.parts(partial(_results, plan, schema, rules, threshold, stored), outcomes))
+    return results[0].union(results[1]) if results[1:] else results[0]
+
+
+def _probabilities(plan: Plan, facts: Facts) -> Floats:
+    return probabilities_of(plan.model.scorer, facts)
+
+
+def _with_priors(plan: Plan, schema: pa.Schema, _: Block, parts: list[PackedRows]) -> Iterator[PackedRows]:
+    rows = pa.concat_tables([part.table for part in parts]) if parts else schema.empty_table()
+    facts, priors = Facts.in_rows(rows), rows["probability"].to_numpy()
+    if plan.asserted and len(rows):
+        index, trust = plan.model.graph.open(), plan.settings.joint.trust
+        priors, columns = weigh_assertions(plan.model, index, rows, facts, plan.program, plan.own, trust)
+        rows = with_columns(rows, columns)
+    refused, priors = plan.refused(facts), np.where(plan.model.decided.accepted.contains(*facts), 1.0, priors)
+    columns = {"prior": np.where(refused, LEAST_PROBABLE, priors), "refused": refused}
+    if CONTEXT.name not in rows.column_names:
+        columns[CONTEXT.name] = np.zeros(len(rows), np.bool_)
+    yield PackedRows(with_columns(rows, columns))
+
+
+def _of_kind(rows: pa.Table, stored: bool | None, with_context: bool) -> pa.Table:
+    """The listed rows that are stored, or those that are not, or all."""
+    is_context = rows[CONTEXT.name].to_numpy()
+    chosen = np.ones(len(rows), np.bool_) if stored is None else rows["stored"].fill_null(False).to_numpy() == stored
+    chosen = np.where(is_context, with_context, chosen)
+    return rows if chosen.all() else rows.filter(chosen)
+
+
+def _targets(stored: bool | None, _: Block, parts: list[PackedRows]) -> Iterator[Targets]:
+    rows = _of_kind(parts[0].table, stored, with_context=True)
+    roles = np.where(rows[CONTEXT.name].to_numpy(), Role.CONTEXT, Role.LISTED) | Role.FRESH
+    scores = rows["score"].fill_null(-np.inf).to_numpy()
+    targets = Targets.of(Facts.in_rows(rows), roles, rows["prior"].to_numpy(), scores=scores)
+    yield targets.marked(Role.REFUSED, rows["refused"].to_numpy())
+
+
+def _results(
+    plan: Plan,
+    schema: pa.Schema,
+    rules: RuleSet,
+    threshold: int,
+    stored: bool | None,
+    block: Block,
+    parts: list[PackedRows],
+    outcomes: list[Any],
+) -> Iterator[pa.Table]:
+    listing = Listing(plan, rules, block, outcomes, threshold)
+    rows = listing.result(_of_kind(parts[0].table, stored, with_context=False))
+    if plan.purpose is Purpose.SCORE:
+        rows = with_columns(rows, {"plausible": rows["probability"].to_numpy() >= _thresholds(plan, rows)})
+    yield _padded(rows, schema)
+    if listing.broken:
+        yield _padded(pa.table({"broken": [listing.broken]}), schema)
 
 
 def _thresholds(plan: Plan, rows: pa.Table) -> Floats:
@@ -90,5 +129,6 @@ def _thresholds(plan: Plan, rows: pa.Table) -> Floats:
 
 
 def _padded(rows: pa.Table, schema: pa.Schema) -> pa.Table:
-    """With nulls in the schema's other columns."""
-    return with_columns(rows, {f.name: pa.nulls(len(rows), f.type) for f in schema if f.name not in rows.column_names})
+    """The schema's columns, with nulls in those that the rows lack."""
+    columns = (rows[f.name] if f.name in rows.column_names else pa.nulls(len(rows), f.type) for f in schema)
+    return pa.table(list(columns), schema.names)

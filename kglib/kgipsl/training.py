@@ -1,23 +1,27 @@
-"""Trains the joint stage in two steps: tasks mine and ask relation by relation, and one task learns from that."""
+"""Trains the joint stage in two steps, both relation by relation: tasks mine and ask, and then they learn weights."""
 
 from __future__ import annotations
 
 from functools import partial
+from itertools import chain, compress
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Floats, Ints
+from kglib.arrays import Ints
+from kglib.graph.adjacency import NO_EDGES
 from kglib.graph.sampling import allot
 from kglib.graph.splits import Fold
 from kglib.graph.stored import StoredGraph
+from kglib.kgipsl.clauses import Clause
 from kglib.kgipsl.examples import Verdicts, gap_predictions, probabilities_of, verdict_examples
-from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import Facts
 from kglib.kgipsl.metropolis import both_ways, sample_around
 from kglib.kgipsl.mining import mine_rules
-from kglib.kgipsl.program import PROGRAM, PROGRAM_TEXT, MinedRule, Program
+from kglib.kgipsl.program import PROGRAM, PROGRAM_TEXT, MinedRule, Program, Thresholds
+from kglib.kgipsl.rule_set import Relations, RuleSet
 from kglib.kgipsl.settings import StageSettings
+from kglib.kgipsl.stage import checked_rules
+from kglib.kgipsl.targets import Role, Targets
 from kglib.kgipsl.weights import weights_of
 from kglib.ranking.stored import ModelView, StoredModel
 from kglib.spark.engine import Session, spark_for
@@ -25,11 +29,12 @@ from kglib.spark.progress import log, stage
 from kglib.spark.tasks import gather, pack, task_count
 
 if TYPE_CHECKING:
-    pass
+    from kglib.kgipsl.learning import RuleLearner
 
 NEGATIVES = "negatives.json"  # in the graph's folder
 MOST_NEGATIVES = 20_000
 FACTS_PER_GAP = 3  # a small graph has few gaps worth asking
+LEAST_DERIVED, QUERIES_PER_DERIVED = 10, 4  # how many derived facts a relation may ask the path model about
 RELATION_OVERHEAD = 10  # mining a relation costs about as much as this many queries
 
 
@@ -45,8 +50,8 @@ class Findings(NamedTuple):
     """What one relation brings to training."""
 
     rules: list[MinedRule]
-    predictions: Facts
-    probabilities: Floats
+    predictions: Targets
+    sample: Ints  # the edges that are sampled around them
     verdicts: Verdicts
 
 
@@ -63,7 +68,12 @@ def learn_joint(session: Session, graph: StoredGraph, model: StoredModel, held: 
     with stage(spark, "learn joint rules"):
         groups = pack(range(len(quotas)), costs, task_count(spark, sum(costs)))
         found = gather(spark, groups, lambda relation: _survey(view, settings, relation, quotas[relation]))
-        [program] = gather(spark, [[0]], lambda _: _learn_program(view, settings, found, held_share))
+        lesson = Lesson(view, settings, Relations.of(graph.relations, settings), found)
+        learned = gather(spark, groups, lambda relation: lesson.mined_rules(relation, quotas[relation], held_share))
+        own = checked_rules(spark, graph, settings) if settings.joint.learning.own_weights else []
+        own_weights = gather(spark, [[0]], lambda _: lesson.own_weights(own))[0] if own else {}
+        verdicts, missing_share = _thresholds(found, lesson.relations.names), view.shared.calibration.missing_share
+    program = Program(list(chain.from_iterable(learned)), verdicts, missing_share, own_weights=own_weights)
     if any(quota.negatives for quota in quotas):
         used = sum(int((~part.verdicts.true).sum()) for part in found)
         log.info("The thresholds use %d negatives; any others name something unknown, or are facts.", used)
@@ -85,25 +95,47 @@ def _quotas(graph: StoredGraph, usable: Ints, settings: StageSettings) -> list[Q
 
 def _survey(view: ModelView, settings: StageSettings, relation: int, quota: Quota) -> Findings:
     rules = mine_rules(view.scorer, relation, settings.joint.learning.path_rules)
-    predictions = gap_predictions(view.scorer, relation, quota.queries)
-    return Findings(rules, *predictions, verdict_examples(view.scorer, relation, quota.facts, quota.negatives))
+    facts, probabilities = gap_predictions(view.scorer, relation, quota.queries)
+    seeds = np.append(facts.heads, facts.tails) if settings.joint.sampling.enabled else NO_EDGES
+    index = view.graph.open()
+    sample = both_ways(index.graph, sample_around(weights_of(index), seeds, settings.joint.sampling, settings.seed))
+    verdicts = verdict_examples(view.scorer, relation, quota.facts, quota.negatives)
+    return Findings(rules, Targets.of(facts, Role.LISTED | Role.FRESH, probabilities), sample, verdicts)
 
 
-def _learn_program(view: ModelView, settings: StageSettings, found: list[Findings], held_share: float) -> Program:
-    # Only one task needs the solver and SciPy.
-    from kglib.kgipsl.learning import RuleLearner
-    from kglib.kgipsl.thresholds import fit_thresholds
+class Lesson(NamedTuple):
+    """All relations' findings, from which each task takes those that its rules speak of."""
 
-    index, missing_share, sample = view.graph.open(), view.shared.calibration.missing_share, None
-    candidates = Facts.join(part.predictions for part in found)
-    if settings.joint.sampling.enabled:
-        seeds = np.append(candidates.heads, candidates.tails)
-        sample = both_ways(index.graph, sample_around(weights_of(index), seeds, settings.joint.sampling, settings.seed))
-    store = FactStore(index, candidates, np.concatenate([part.probabilities for part in found]), sample)
-    learner = RuleLearner(store, missing_share, held_share, settings)
-    rules = learner.learn([rule for part in found for rule in part.rules], partial(probabilities_of, view.scorer))
-    columns = zip(*(part.verdicts for part in found), strict=True)
-    relations, true, weights, probabilities = map(np.concatenate, columns)
+    view: ModelView
+    settings: StageSettings
+    relations: Relations
+    found: list[Findings]
+
+    def mined_rules(self, relation: int, quota: Quota, held_share: float) -> list[MinedRule]:
+        """Those of one relation that are kept, with their weights."""
+        if not (mined := self.found[relation].rules):
+            return []
+        learner = self._learner([rule.clause() for rule in mined], LEAST_DERIVED + quota.queries // QUERIES_PER_DERIVED)
+        return learner.learn_mined(mined, self.view.shared.calibration.missing_share, held_share)
+
+    def own_weights(self, clauses: list[Clause]) -> dict[str, float]:
+        """Those of the user's weighted rules, by title."""
+        return self._learner(clauses, self.settings.joint.learning.queries).learn_own()
+
+    def _learner(self, clauses: list[Clause], most_derived: int) -> RuleLearner:
+        from kglib.kgipsl.learning import RuleLearner  # the solver is slow to load
+
+        rules = RuleSet(self.view.graph.open, clauses, self.relations, self.settings)
+        found = list(compress(self.found, rules.relations_in(clauses)))
+        sample = np.unique(np.concatenate([part.sample for part in found])) if rules.samples else None
+        predictions = Targets.join(part.predictions for part in found)
+        return RuleLearner(rules, predictions, sample, partial(probabilities_of, self.view.scorer), most_derived)
+
+
+def _thresholds(found: list[Findings], names: list[str]) -> Thresholds:
+    from kglib.kgipsl.thresholds import fit_thresholds  # SciPy is slow to load
+
+    relations, true, weights, probabilities = map(np.concatenate, zip(*(part.verdicts for part in found), strict=True))
     # Right and wrong facts weigh the same in all.
     weights = weights * true.sum() / np.maximum(np.where(true, weights[true].sum(), weights[~true].sum()), 1)
-    return Program(rules, fit_thresholds(probabilities, true, weights, relations, store.relation_names), missing_share)
+    return fit_thresholds(probabilities, true, weights, relations, names)

@@ -95,7 +95,8 @@ def solve_grounding(grounding: Grounding, rules: Sequence[Rule] | None, start: S
     results = whole.map_tasks(solver.solve_whole).keep()
     report = Report.total(results.map(lambda result: result.report).collect())
     if blocks is not None and not report.contradictory_rules:
-        split_results, split_report = solver.solve_split(blocks)
+        by_block, split_report = solver.solve_split(blocks)
+        split_results = by_block.map(lambda item: item[1]).keep()
         results, report = results.union(split_results), Report.total([report, split_report])
     _check(report, grounding, rules)
     return Solution(grounding, rules, report, results, starts)

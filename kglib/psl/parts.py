@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from kglib.spark.packed_rows import PackedRows
 from kglib.spark.shipping import ship_code
-from kglib.spark.table import SparkTable, Table, distribute
+from kglib.spark.table import BATCH_ROWS, SparkTable, Table, distribute
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -42,7 +43,7 @@ class Parts:
         """The items, which are Arrow tables with these columns, as one table."""
         if self.spark is None:
             return distribute(None, self.items, lambda rows: [rows], schema)
-        frame = self.spark.createDataFrame(self.items.map(lambda rows: (pickle.dumps(rows),)), "content binary")
+        frame = self.spark.createDataFrame(self.items.flatMap(_packed), "content binary")
         return SparkTable(frame).map(_unpickled, schema)
 
     def moved_to(self, spark: SparkSession) -> Parts:
@@ -52,7 +53,7 @@ class Parts:
 
     def flat_map(self, work: Callable[[Any], Iterable[Any]]) -> Parts:
         """All that `work` yields for each item."""
-        return self._map_partitions(lambda items: chain.from_iterable(map(work, items)))
+        return self.map_partitions(lambda items: chain.from_iterable(map(work, items)))
 
     def map(self, work: Callable[[Any], Any]) -> Parts:
         """The result of `work` for each item."""
@@ -83,7 +84,7 @@ class Parts:
                 groups[task].append(value)
             return chain.from_iterable(work(task, groups.pop(task)) for task in sorted(groups))
 
-        return self._map_partitions(run)
+        return self.map_partitions(run)
 
     def keep(self) -> Parts:
         """Keep the items once they are computed. Spark computes again those of a lost executor."""
@@ -101,7 +102,8 @@ class Parts:
         """A broadcast variable, which only the tasks that read its `value` fetch."""
         return LocalValue(value) if self.spark is None else self.spark.sparkContext.broadcast(value)
 
-    def _map_partitions(self, work: Callable[[Iterable[Any]], Iterable[Any]]) -> Parts:
+    def map_partitions(self, work: Callable[[Iterable[Any]], Iterable[Any]]) -> Parts:
+        """All that `work` yields for the items of each partition."""
         return Parts(self.spark, list(work(self.items)) if self.spark is None else self.items.mapPartitions(work))
 
 
@@ -119,5 +121,9 @@ def _pickled(item: Any) -> pa.RecordBatch:
     return pa.record_batch({"content": [pickle.dumps(item)]})
 
 
+def _packed(rows: pa.Table) -> Iterator[tuple[bytes]]:
+    return ((pickle.dumps(PackedRows(batch)),) for batch in rows.to_batches(BATCH_ROWS))
+
+
 def _unpickled(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
-    return (pickle.loads(content) for batch in batches for content in batch["content"].to_pylist())
+    return (pickle.loads(content).table for batch in batches for content in batch["content"].to_pylist())

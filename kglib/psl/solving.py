@@ -43,7 +43,7 @@ class Solver:
         yield self._result(chunk, optimum.values, optimum.duals, report)
 
     def solve_split(self, blocks: Parts) -> tuple[Parts, Report]:
-        """The driver holds the values of the blocks' targets, and none of their ground rules."""
+        """Each block's number with its `Result`. The driver holds the targets' values, and no ground rules."""
         surveys = sorted(blocks.map_tasks(self._survey).collect(), key=lambda survey: survey.block)
         ids, places = np.unique(np.concatenate([survey.ids for survey in surveys]), return_inverse=True)
         weights, start = sums_by(places, np.concatenate([s.weights for s in surveys]), len(ids)), np.zeros(len(ids))
@@ -66,7 +66,7 @@ class Solver:
         targets = [np.searchsorted(ids, survey.ids) for survey in surveys]
         _, requests, report = consensus.reach_consensus(targets, weights, start, run_round, self.settings)
         done, _ = send(requests, self._final_result)
-        return done.map(lambda item: item[1]).keep(), replace(report, components=1)
+        return done, replace(report, components=1)
 
     def _survey(self, block: int, items: list[Any]) -> Iterator["Survey"]:
         chunk, start = merge(items)

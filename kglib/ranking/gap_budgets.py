@@ -18,9 +18,7 @@ ROUNDS = 8  # of handing on what the full relations could not take
 def gap_budgets(relations: pa.Table, settings: PredictSettings) -> Ints:
     """The queries of each row of `StoredGraph.relations`: by the root of its size, up to its plausible entities."""
     names, sizes = relations["name"].to_pylist(), relations["facts"].to_numpy()
-    for pattern in (*settings.include, *settings.exclude):
-        if not any(_matches(name, [pattern]) for name in names):
-            raise SettingsError(f"No relation matches {pattern!r}.{did_you_mean(pattern, names)}")
+    matching_relations(names, (*settings.include, *settings.exclude))
     members = np.maximum(relations["heads"].to_numpy(), relations["tails"].to_numpy())
     room = np.where(chosen_relations(names, settings), 2 * members + EXTRA_ENTITIES, 0)
     shares = np.zeros(len(names))
@@ -34,6 +32,14 @@ def chosen_relations(names: Sequence[str], settings: PredictSettings) -> Flags:
     """Those that `predict.include` names and `predict.exclude` does not."""
     included = settings.include or ["*"]
     return np.array([_matches(name, included) and not _matches(name, settings.exclude) for name in names], np.bool_)
+
+
+def matching_relations(names: Sequence[str], patterns: Sequence[str]) -> Flags:
+    """Those that some pattern names. A pattern that names none is an error."""
+    for pattern in patterns:
+        if not any(_matches(name, [pattern]) for name in names):
+            raise SettingsError(f"No relation matches {pattern!r}.{did_you_mean(pattern, names)}")
+    return np.array([_matches(name, patterns) for name in names], np.bool_)
 
 
 def _matches(name: str, patterns: Iterable[str]) -> bool:

@@ -8,7 +8,6 @@ from kglib import psl
 from kglib.errors import LimitError, RuleError
 from kglib.graph.adjacency import edge_origins
 from kglib.kgipsl.clauses import Step
-from kglib.kgipsl.deriving import derive_mined, derive_own
 from kglib.kgipsl.grounding import ground
 from kglib.kgipsl.metropolis import both_ways
 from kglib.kgipsl.own_rules import new_relations, own_clauses
@@ -41,7 +40,7 @@ def test_values_are_the_exact_optimum_of_a_grounding_by_brute_force(case, seed):
     names = sorted({name for head, _, tail in stored for name in (head, tail)})
     concluded = {fact: 0.2 for fact in product(names, ["r0", "r2"], names) if fact not in stored}
     priors = concluded | priors
-    judged = case(stored, priors).judge(rules, derive=False)
+    judged = case(stored, priors).judge(rules)
     program = psl.parse_rules(f"1: Fact(H, R, T) = Prior(H, R, T) ^2 {rules}")
     observed = {("FACT", *fact): 1.0 for fact in stored} | {("PRIOR", *fact): p for fact, p in priors.items()}
     rows = ground_slowly(program, observed, [("FACT", *fact) for fact in priors])
@@ -67,10 +66,10 @@ def test_a_mined_rule_is_grounded_wherever_its_body_holds_a_candidate(case, seed
         possible &= not sampled or sum(priors.get(fact, 1) < 0.5 for fact in body) <= 1
         if len({x, a, b, y}) == 4 and possible and (x, "r0", y) in priors and any(fact in priors for fact in body):
             expected.append(0.8 * (sum(priors.get(fact, 1) for fact in body) - 2) - priors[x, "r0", y])
-    store = case(stored, priors, sample).store
-    grounding = ground(store, [CHAIN.clause()], 10**6)
+    judged = case(stored, priors)
+    grounding, _ = ground(judged.store(judged.rules(mined=[CHAIN]), sample), screened=False)
     assert expected
-    assert sorted(grounding.constants + grounding.matrix @ store.priors) == pytest.approx(sorted(expected))
+    assert sorted(grounding.distances(grounding.facts.priors)) == pytest.approx(sorted(expected), abs=1e-6)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -103,7 +102,6 @@ def test_a_fact_follows_from_a_predicted_one(case):
     stored = [*PLACES, ("Ann", "citizen", "Italy")]
     rule = MinedRule("path", Step("citizen", False), (Step("born_in", False), Step("in", False)), 9, 10, 0.9, 2.0)
     judged = case(stored, {("Bob", "born_in", "Oslo"): 0.8})
-    derive_mined(judged.store, [rule.clause()], 1000)
     judged.judge(mined=[rule])
     assert judged.values["Bob", "citizen", "Norway"] == pytest.approx(0.9 * 0.8, abs=0.06)
     assert "Bob —born_in→ Oslo (7" in judged.reasons["Bob", "citizen", "Norway"]
@@ -120,7 +118,7 @@ def test_rules_run_to_their_end(case):
 def test_a_premise_is_given_up_rather_than_an_improbable_conclusion_accepted(case):
     stored = [*PLACES, ("Cy", "citizen", "Norway"), ("Cy", "resident", "Norway"), ("Cy", "guest", "Norway")]
     judged = case(stored, {("Bob", "born_in", "Oslo"): 0.99, ("Bob", "lives_in", "Rome"): 0.95})
-    judged.judge("born_in(X, C) & in(C, K) -> citizen(X, K) | resident(X, K) | guest(X, K) .", precision=0.9)
+    judged.judge("born_in(X, C) & in(C, K) -> citizen(X, K) | resident(X, K) | guest(X, K) .", predict__precision=0.9)
     assert judged.values["Bob", "born_in", "Oslo"] > 0.9 > 0.4 > judged.values["Bob", "citizen", "Norway"]
     assert {fact for fact in judged.accepted if fact[0] == "Bob"} == {("Bob", "lives_in", "Rome")}
     assert judged.reasons["Bob", "born_in", "Oslo"].startswith("ruled out by your rule")
@@ -128,10 +126,29 @@ def test_a_premise_is_given_up_rather_than_an_improbable_conclusion_accepted(cas
     assert judged.broken == 0
 
 
+def test_a_hard_rule_is_never_met_by_inventing_a_fact_of_a_closed_relation(case):
+    stored = [("Ann", "citizen", "Italy"), ("Italy", "type", "country"), ("Bob", "job", "singer")]
+    priors = {("Bob", "citizen", "singer"): 0.95, ("Bob", "citizen", "Italy"): 0.9, ("singer", "type", "country"): 0.24}
+    judged = case(stored, priors).judge("citizen(X, K) -> type(K, 'country') .", closed=["type"])
+    assert judged.accepted == {("Bob", "citizen", "Italy")}
+    assert judged.values == pytest.approx(priors | {("Bob", "citizen", "singer"): 0}, abs=1e-6)
+    assert judged.reasons["Bob", "citizen", "singer"].endswith("given singer —type→ country (not stored)")
+
+
+@pytest.mark.parametrize("is_candidate", [False, True])
+def test_a_refused_fact_is_neither_concluded_nor_a_premise(case, is_candidate):
+    stored = [("Ann", "spouse", "Bob"), ("Bob", "spouse", "Ann"), ("Cy", "knows", "Di"), ("Ed", "knows", "Flo")]
+    priors = {("Cy", "spouse", "Di"): 0.99, ("Ed", "spouse", "Flo"): 0.99}
+    priors |= {("Di", "spouse", "Cy"): 0.99} if is_candidate else {}
+    judged = case(stored, priors).judge("spouse(X, Y) -> spouse(Y, X) .", refused=[("Di", "spouse", "Cy")])
+    assert judged.accepted == {("Ed", "spouse", "Flo"), ("Flo", "spouse", "Ed")}
+    assert judged.values["Cy", "spouse", "Di"] < 1e-6
+
+
 def test_the_precision_holds_after_constraints_have_barred_the_likeliest(case):
     priors = {("Ann", "born_in", place): 0.99 for place in ("Oslo", "Italy", "Norway")}
     priors |= {("Bob", "in", "Rome"): 0.95, ("Bob", "in", "Oslo"): 0.88, ("Bob", "in", "Italy"): 0.75}
-    judged = case(PLACES, priors).judge(mined=[ONE_BIRTHPLACE._replace(weight=0.0)], precision=0.9)
+    judged = case(PLACES, priors).judge(mined=[ONE_BIRTHPLACE._replace(weight=0.0)], predict__precision=0.9)
     assert judged.accepted == {("Bob", "in", "Rome"), ("Bob", "in", "Oslo")}
     assert judged.values == priors
 
@@ -165,7 +182,7 @@ def test_stored_facts_that_break_hard_rules_are_counted_and_not_added_to(case):
 def test_an_explosive_rule_is_refused(case):
     judged = case(random_triples(0), {})
     with pytest.raises(LimitError, match=r"your rule `r0\(A, B\) & r1.*joint.max_rows"):
-        derive_own(judged.store, judged.clauses("r0(A, B) & r1(C, D) -> r2(A, D) ."), 100, everywhere=True)
+        judged.judge("r0(A, B) & r1(C, D) -> r2(A, D) .", joint__max_rows=100)
 
 
 @pytest.mark.parametrize(
@@ -193,6 +210,7 @@ def test_the_saved_program_says_what_is_grounded():
         ONE_BIRTHPLACE._replace(subject=odd),
         MinedRule("inverse", odd, (Step("r1", False),), 8, 10, 0.75, 0.5),
         MinedRule("exclusion", odd, (Step("r1", False),), 300, 300, weight=4.0),
+        MinedRule("exclusion", odd, (Step("r1", False),) * 2, 300, 300, weight=4.0),
     ]
     program = Program.from_json(Program(rules).to_json())
     assert len(psl.parse_rules(program.text("r1(X, +Y) <= 1 ."))) == len(rules) + 2

@@ -5,12 +5,9 @@ import pytest
 from sklearn import metrics
 
 from kglib.kgipsl.clauses import Step
-from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import Facts
 from kglib.kgipsl.learning import RuleLearner
-from kglib.kgipsl.mining import functional_rules, link_rules
+from kglib.kgipsl.mining import functional_rules, link_rules, order_rules
 from kglib.kgipsl.program import MinedRule
-from kglib.kgipsl.settings import StageSettings
 from kglib.kgipsl.thresholds import fit_thresholds
 from kglib.ranking.classification import average_precision, classification_metrics, roc_area
 from tests.graphs import index_of
@@ -34,7 +31,17 @@ def test_constraints_and_inverses_are_mined(tmp_path):
     assert not found & {("functional", "parent", True), ("exclusion", "child", "parent", True)}
 
 
-def test_a_rule_is_kept_only_where_held_out_facts_bear_it_out(tmp_path):
+def test_no_accepted_fact_closes_a_cycle_in_a_relation_that_has_none(case):
+    stored = [(f"p{number}", "after", f"p{number + 1}") for number in range(300)]
+    stored += [(f"p{number}", "beside", f"p{number - number % 3 + (number + 1) % 3}") for number in range(300)]
+    judged = case(stored, {("p7", "after", "p5"): 0.95, ("p5", "after", "p7"): 0.95})
+    [rule] = (rule for relation in range(2) for rule in order_rules(judged.index, relation, 0))
+    assert judged.judge(mined=[rule._replace(weight=0.0)]).accepted == {("p5", "after", "p7")}
+
+
+@pytest.fixture
+def births(case):
+    """Predicted birthplaces, from which a citizenship follows and a visit does not."""
     draw, stored, held, priors = random.Random(0), [], [], {}
     for city in range(10):
         stored += [(f"c{city}", "in", f"k{city}"), ("old", "born_in", f"c{city}")]
@@ -45,16 +52,21 @@ def test_a_rule_is_kept_only_where_held_out_facts_bear_it_out(tmp_path):
         priors[person, "born_in", f"c{city}"] = 0.9
         if draw.random() < 0.47:  # as many again are true, and missing
             held += [(person, "born_in", f"c{city}"), (person, "citizen", f"k{city}")]
-    index = index_of(stored + held, tmp_path, [(*fact, 0) for fact in held])
-    entity, relation = index.entities.find, index.relations.find
-    candidates = Facts(*np.array([(entity(h), relation(r), entity(t)) for h, r, t in priors]).T)
+    return case(stored + held, priors, [(*fact, 0) for fact in held])
+
+
+def learner_of(births, rules, known=0.0):
+    citizen = births.relations.index("citizen")
+    return RuleLearner(rules, births.candidates, None, lambda facts: known * (facts.relations == citizen), 1000)
+
+
+def test_a_rule_is_kept_only_where_held_out_facts_bear_it_out(births):
     body = Step("born_in", False), Step("in", False)
     rules = [MinedRule("path", Step(name, False), body, 90, 100, 0.9) for name in ("citizen", "visited")]
     rules.append(MinedRule("exclusion", Step("citizen", False), body[:1], 300, 300, weight=4.0))
 
     def learn(known):
-        learner = RuleLearner(FactStore(index, candidates, np.array([*priors.values()])), 0.1, 0.1, StageSettings())
-        return learner.learn(rules, lambda facts: np.where(facts.relations == relation("citizen"), known, 0.0))
+        return learner_of(births, births.rules(mined=rules), known).learn_mined(rules, 0.1, 0.1)
 
     assert [rule.kind for rule in learn(0.9)] == ["exclusion"]  # the path model knows all that the rule does
     learned = learn(0.0)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 
 from kglib.errors import RuleError
@@ -88,14 +89,46 @@ def test_gap_predictions_obey_mined_constraints_and_hard_rules(stage, gaps, bloc
         assert row.evidence.startswith(row.evidence_items[0]["text"])
 
 
-def test_spark_gives_the_same_as_this_process(stage, gaps, spark):
-    results = []
-    for engine in (None, spark):
-        joint = stage(engine, joint__rules=HARD_RULES, joint__block=len(gaps) - 1)
-        joint.program = replace(joint.program, rules=[*joint.program.rules, CHAIN])
-        results.append(judged(joint, gaps, Purpose.GAPS).set_index(PARTS).sort_index())
-    assert results[0].accepted.equals(results[1].accepted)
-    assert results[0].probability.to_numpy() == pytest.approx(results[1].probability.to_numpy(), abs=1e-3)
+def assert_same(one, other, keys=PARTS):
+    one, other = (found.set_index(keys).sort_index() for found in (one, other))
+    assert one.accepted.equals(other.accepted)
+    assert one.probability.to_numpy() == pytest.approx(other.probability.to_numpy(), abs=2e-3)
+
+
+@pytest.mark.parametrize("split", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_blocks_on_spark_give_the_same_as_one_task_in_this_process(stage, gaps, spark, caplog, split):
+    transitive = "classmate(X, Y) & classmate(Y, Z) & X != Z -> classmate(X, Z) ."
+    rules, results = transitive if split else "speaks(X, +Y) <= 2 .", []
+    limits = {"joint__block": 5 * len(gaps), "psl__task_rules": 3} if split else {"joint__block": len(gaps) - 1}
+    for joint in (stage(joint__rules=rules), stage(spark, joint__rules=rules, **limits)):
+        joint.program = replace(joint.program, rules=[*joint.program.rules, *[CHAIN] * split])
+        with caplog.at_level("INFO", "kglib"):
+            results.append(judged(joint, gaps, Purpose.GAPS))
+    assert_same(*results)
+    assert "ground rules in" in caplog.text
+    assert ("too many for one task" in caplog.text) == split
+
+
+def test_64_blocks_give_the_same_answers_and_verdicts_as_one(stage, gaps):
+    rules = f"{HARD_RULES}  2: lives_in(X, C) -> born_in(X, C) ^2"
+    scorer, married = stage().view.scorer, stage().view.scorer.index.relations.find("married_to")
+    entities = np.unique(gaps["head_id"])[:12]
+    answers = pa.Table.from_batches([best_answers(scorer, 2 * married + side, entities, 3, 0) for side in (0, 1)])
+    facts = Facts.in_rows(gaps.filter(pc.equal(gaps["relation"], "born_in")))
+    verdicts = pa.table(judge_facts(scorer, int(facts.relations[0]), facts.heads, facts.tails))
+    for rows, purpose, keys in ((answers, Purpose.QUERIES, [*PARTS, "missing"]), (verdicts, Purpose.SCORE, PARTS)):
+        one, many = (stage(joint__rules=rules, joint__block=size) for size in (10**6, 1 + len(rows) // 64))
+        assert_same(judged(one, rows, purpose), judged(many, rows, purpose), keys)
+
+
+def test_a_closed_relation_gains_nothing(stage, gaps):
+    joint = stage(joint__closed=["nation*"], joint__rules="born_in(X, C) & located_in(C, K) -> nationality(X, K) .")
+    found = judged(joint, gaps, Purpose.GAPS)
+    assert found.probability[found.relation == "nationality"].max() < 1e-6
+    countries = {head: tail for head, relation, tail in FACTS if relation == "located_in"}
+    births = found[found.accepted & (found.relation == "born_in")]
+    assert all((row.head, "nationality", countries[row.tail]) in FACTS for row in births.itertuples())
+    assert found.accepted.any()
 
 
 @pytest.mark.parametrize("enabled", [True, False])

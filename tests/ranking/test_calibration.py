@@ -6,7 +6,7 @@ import pytest
 from scipy import special
 
 from kglib import Completer, Model
-from kglib.ranking.acceptance import accept_by_precision
+from kglib.ranking.acceptance import least_accepted
 from kglib.ranking.calibration import MOST_PROBABLE, Calibration, level_off
 from kglib.ranking.calibration_fitting import fit_curve
 from kglib.ranking.missing_share import Bound, candidate_bound, estimate_shares
@@ -64,7 +64,7 @@ def test_the_lowest_bounds_are_believed(bounds, shares):
 @pytest.mark.parametrize("seed", range(5))
 def test_the_accepted_reach_the_precision_and_none_is_improbable(seed):
     probabilities = np.random.default_rng(seed).beta(0.6, 0.3, 500).round(2)
-    accepted = accept_by_precision(probabilities, 0.9)
+    accepted = probabilities >= least_accepted(*np.unique(probabilities, return_counts=True), 0.9)
     assert probabilities[accepted].mean() >= 0.9
     assert probabilities[accepted].min() >= 0.7
     assert probabilities[accepted].min() > probabilities[~accepted].max()
