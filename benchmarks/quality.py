@@ -1,10 +1,14 @@
 """Trains and evaluates on data sets, each a folder with train, valid and test files.
 
 python -m benchmarks.quality WORK DATA/fb15k-237 DATA/wn18rr [--conf hiri] [--ablation] [--reingest]
+python -m benchmarks.quality WORK DATA/wn18rr --with none --with text --with text+encoder --with text+shuffled
+
+Attributes come from the files labels, descriptions, literals and entity_types. Choose by the validation MRR.
 """
 
 import json
 import shutil
+from itertools import product
 from pathlib import Path
 
 import click
@@ -12,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from benchmarks.attribute_files import KINDS, attribute_options, with_splits
 from benchmarks.measuring import kglib, print_table, split_file
 from benchmarks.splits import read
 from kglib.columns import PARTS
@@ -21,7 +26,7 @@ from kglib.ranking.protocol import filter_answers
 from kglib.ranking.ranks import filtered_ranks
 from kglib.workflows.run import Run
 
-METRICS = ("mrr", "hits@1", "hits@3", "hits@10")
+METRICS = ("valid_mrr", "mrr", "hits@1", "hits@3", "hits@10")
 ABLATIONS = {
     "no re-ranker": ["ranker.trees=0"],
     "no rules with constants": ["ranker.constants=false"],
@@ -30,11 +35,12 @@ ABLATIONS = {
 
 
 def train_and_evaluate(data, run, options=()):
-    """The metrics, and the measurements of both jobs."""
+    """The test metrics with `valid_mrr`, and the measurements of both jobs."""
     splits = ("--triples", split_file(data, "train"), "--valid", split_file(data, "valid"))
     training = kglib("train", *splits, "--out", run, *options, log=f"{run}.train.log")
     ranking = kglib("evaluate", "--run", run, "--test", split_file(data, "test"), log=f"{run}.evaluate.log")
-    return json.loads((run / "metrics.json").read_text())["test"], training, ranking
+    metrics = json.loads((run / "metrics.json").read_text())
+    return metrics["test"] | {"valid_mrr": metrics["valid"]["mrr"]}, training, ranking
 
 
 def mrr_after_ingest(data, run, extra_share):
@@ -70,22 +76,26 @@ def filtered_mrr(folder, test, also_true):
 @click.option("--conf", default="default")
 @click.option("--ablation", is_flag=True, help="Also train with parts of the model switched off.")
 @click.option("--reingest", is_flag=True, help="Also rank after ingesting the training file again, and 3% more facts.")
-def main(work, data_sets, conf, ablation, reingest):
+@click.option("--with", "variants", multiple=True, default=["none"], help=f"Some of {', '.join(KINDS)}, joined by +.")
+@click.option("--attributes-from", type=Path, help="The folder of the attributes, if it is not the data set's own.")
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE")
+def main(work, data_sets, conf, ablation, reingest, variants, attributes_from, settings):
     work.mkdir(parents=True, exist_ok=True)
     rows, again = [], []
-    for data in data_sets:
+    for data, kinds in product(data_sets, variants):
+        prefix = work / "-".join([data.name, *([] if kinds == "none" else [kinds]), conf])
+        splits, attributes = with_splits(data, work), attribute_options(attributes_from or data, kinds, prefix)
         for number, (name, changes) in enumerate({conf: [], **(ABLATIONS if ablation else {})}.items()):
-            run = work / f"{data.name}-{conf}{number or ''}"
+            run = Path(f"{prefix}{number or ''}")
             quicker = ["joint.enabled=false"] if changes else []  # the joint stage changes no rank
-            options = ["--conf", conf, *(f"--set={change}" for change in changes + quicker)]
-            metrics, training, ranking = train_and_evaluate(data, run, options)
+            options = ["--conf", conf, *attributes, *(f"--set={change}" for change in (*changes, *quicker, *settings))]
+            metrics, training, ranking = train_and_evaluate(splits, run, options)
             figures = (f"{figure:.3f}" for figure in (*map(metrics.get, METRICS), metrics["popularity"]["mrr"]))
-            rows.append([data.name, name, *figures, training, ranking])
+            rows.append([data.name, kinds, name, *figures, training, ranking])
             click.echo(" ".join(map(str, rows[-1])), err=True)
-        if reingest:
-            run = work / f"{data.name}-{conf}"
-            again.append([data.name, *(f"{mrr_after_ingest(data, run, share):.3f}" for share in (0, 0.03))])
-    print_table(["data", "model", *METRICS, "popularity's MRR", "train", "evaluate"], rows)
+        if reingest and kinds == "none":
+            again.append([data.name, *(f"{mrr_after_ingest(splits, prefix, share):.3f}" for share in (0, 0.03))])
+    print_table(["data", "attributes", "model", *METRICS, "popularity's MRR", "train", "evaluate"], rows)
     if again:
         print_table(["data", "MRR after ingesting the training file", "with 3% more facts"], again)
 

@@ -58,11 +58,13 @@ class Completer:
         negatives: Source | None = None,
         decisions: Source | None = None,
         schema: Place | None = None,
+        attributes: Source | None = None,
     ) -> Model[DataFrame]:
         """Train, and keep the run in the folder `path`. On local Spark it may be left out, for a temporary run.
 
         `negatives` are triples known to be false, from which `score` learns to tell true from false. `decisions` are
         rows of head, relation, tail and `accept` or `reject`. Every later call obeys both, and the folder keeps them.
+        `attributes` are rows of entity, attribute and value: texts, numbers, dates and types.
         `schema` is a file or folder of OWL, RDFS or SHACL.
         """
         from kglib.workflows.fitting import Inputs, fit
@@ -70,7 +72,7 @@ class Completer:
         if path is None and not is_local(self.spark):
             raise OutputError("On a cluster, give fit() a `path` that every node can write, for the run's folder.")
         folder = temporary_folder() if path is None else locate(path, self.spark)
-        inputs = Inputs(triples, valid, labels, schema=schema)
+        inputs = Inputs(triples, valid, labels, schema=schema, attributes=attributes)
         return Model(self.spark, fit(self.spark, inputs, negatives, self.settings, folder, decisions))
 
 
@@ -114,14 +116,21 @@ class Model(Generic[Frame]):
         with self._lock:
             copy_run(self.run, self.settings, locate(path, self.spark))
 
-    def update(self, triples: Source, labels: Source | None = None, schema: Place | None = None) -> Model[Frame]:
+    def update(
+        self,
+        triples: Source,
+        labels: Source | None = None,
+        schema: Place | None = None,
+        attributes: Source | None = None,
+    ) -> Model[Frame]:
         """Replace the run's graph with a newer one, and keep its model and, unless another is given, its schema."""
         from kglib.workflows.fitting import Inputs, replace_graph
 
         if self.spark is None:
             raise SetupError("Reading a new graph needs Spark; open the run with Model.load(spark, path).")
         with self._lock:
-            replace_graph(self.spark, self.run, Inputs(triples, labels=labels, schema=schema), self.settings)
+            inputs = Inputs(triples, labels=labels, schema=schema, attributes=attributes)
+            replace_graph(self.spark, self.run, inputs, self.settings)
             self._job = Job(self.spark, self.run, self.settings)
         return self
 

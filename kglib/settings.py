@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
+from kglib.attributes.settings import AttributeSettings
 from kglib.decisions.settings import DecisionSettings
 from kglib.errors import SettingsError, did_you_mean
 from kglib.graph.settings import HoldOutSettings
@@ -21,6 +22,7 @@ from kglib.store.settings import NightlySettings
 PRESETS = files("kglib") / "presets"
 TRAINING_ONLY = (
     "seed",
+    "attributes.",
     "holdout.",
     "detector.",
     "paths.",
@@ -37,6 +39,7 @@ TRAINING_ONLY = (
 class Settings(StageSettings):
     """Every setting of every job."""
 
+    attributes: AttributeSettings = Field(default_factory=AttributeSettings)
     decisions: DecisionSettings = Field(default_factory=DecisionSettings)
     detector: DetectorSettings = Field(default_factory=DetectorSettings)
     holdout: HoldOutSettings = Field(default_factory=HoldOutSettings)

@@ -9,7 +9,7 @@ PACKAGE = Path(kglib.__file__).parent
 LAYERS = [
     {"__init__", "__main__", "cli", "deploy", "nightly", "pipelines", "api"},
     *({name} for name in ["workflows", "settings", "report", "kgipsl", "schema", "ranking", "signals", "hiri"]),
-    *({name} for name in ["psl", "decisions", "graph", "store", "io", "spark"]),
+    *({name} for name in ["psl", "decisions", "attributes", "graph", "store", "io", "spark"]),
     {"arrays", "cache", "columns", "config", "errors", "example", "failures", "jit"},
 ]
 DEPTH = {name: depth for depth, layer in enumerate(LAYERS) for name in layer}

@@ -27,6 +27,9 @@ decisions_option = click.option(
 )
 labels_option = click.option("--labels", metavar="PATH", help="Readable labels for the names.")
 schema_option = click.option("--schema", metavar="PATH", help="OWL, RDFS or SHACL that the facts must obey.")
+attributes_option = click.option(
+    "--attributes", metavar="PATH", help="Rows of entity, attribute, value: texts, numbers, dates and types."
+)
 
 
 def _session_for(triples: str | None) -> AbstractContextManager[SparkSession]:
@@ -44,6 +47,7 @@ def _session_for(triples: str | None) -> AbstractContextManager[SparkSession]:
 @click.option("--test", metavar="PATH", help="Facts to evaluate on.")
 @labels_option
 @schema_option
+@attributes_option
 @click.option("--out", default="kglib-run", show_default=True, metavar="RUN", help="The run folder.")
 @settings_options
 @rules_option
@@ -55,6 +59,7 @@ def run(
     test: str | None,
     labels: str | None,
     schema: str | None,
+    attributes: str | None,
     out: str,
     conf: str | None,
     overrides: dict[str, str],
@@ -64,11 +69,11 @@ def run(
     from kglib.store.run_folder import REVIEW
     from kglib.workflows.complete import Inputs, complete, example_inputs
 
-    if triples is None and (valid or test or labels):
-        raise click.UsageError("--valid, --test and --labels need --triples.")
+    if triples is None and (valid or test or labels or attributes):
+        raise click.UsageError("--valid, --test, --labels and --attributes need --triples.")
     settings = load_settings(conf, overrides)
     inputs, tests = (Inputs(triples, valid, labels), test) if triples else example_inputs()
-    inputs = replace(inputs, schema=schema)
+    inputs = replace(inputs, schema=schema, attributes=attributes)
     with _session_for(triples) as spark:
         folder = locate(out, spark)
         report = complete(spark, inputs, tests, negatives, settings, folder, decisions)
@@ -84,17 +89,25 @@ def run(
 @click.option("--triples", required=True, metavar="PATH", help=TRIPLES_HELP)
 @labels_option
 @schema_option
+@attributes_option
 @click.option("--out", required=True, metavar="RUN", help="The run folder. A model that it holds is kept.")
 @settings_options
 def ingest(
-    triples: str, labels: str | None, schema: str | None, out: str, conf: str | None, overrides: dict[str, str]
+    triples: str,
+    labels: str | None,
+    schema: str | None,
+    attributes: str | None,
+    out: str,
+    conf: str | None,
+    overrides: dict[str, str],
 ) -> None:
     """Read and index a graph."""
     from kglib.workflows.fitting import Inputs, replace_graph
     from kglib.workflows.run import Run
 
     with _session_for(triples) as spark, Run.claim(locate(out, spark)) as claimed:
-        replace_graph(spark, claimed, Inputs(triples, labels=labels, schema=schema), claimed.settings(conf, overrides))
+        inputs = Inputs(triples, labels=labels, schema=schema, attributes=attributes)
+        replace_graph(spark, claimed, inputs, claimed.settings(conf, overrides))
         print_graph(claimed.graph.summary)
 
 
@@ -105,6 +118,7 @@ def ingest(
 @decisions_option
 @labels_option
 @schema_option
+@attributes_option
 @click.option("--out", required=True, metavar="RUN", help="The run folder.")
 @settings_options
 @rules_option
@@ -115,6 +129,7 @@ def train(
     decisions: str | None,
     labels: str | None,
     schema: str | None,
+    attributes: str | None,
     out: str,
     conf: str | None,
     overrides: dict[str, str],
@@ -123,7 +138,9 @@ def train(
     from kglib.api import Completer
 
     with _session_for(triples) as spark:
-        model = Completer(spark, conf, overrides).fit(triples, valid, labels, out, negatives, decisions, schema)
+        model = Completer(spark, conf, overrides).fit(
+            triples, valid, labels, out, negatives, decisions, schema, attributes
+        )
         print_graph(model.run.graph.summary)
         print_decisions(model.run.decision_summary)
         print_metrics({"valid": model.run.model.summary["valid"]})

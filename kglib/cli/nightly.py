@@ -6,7 +6,7 @@ import click
 
 from kglib.cli.answering import rules_option
 from kglib.cli.decisions import print_decisions
-from kglib.cli.learning import decisions_option, schema_option
+from kglib.cli.learning import attributes_option, decisions_option, schema_option
 from kglib.cli.options import job_session, lazy_session, settings_options
 from kglib.cli.printing import printable
 from kglib.spark.engine import running
@@ -19,6 +19,7 @@ store_option = click.option("--store", required=True, metavar="DIR", help="The f
 @store_option
 @click.option("--labels", metavar="PATH", help="Readable labels for the names.")
 @schema_option
+@attributes_option
 @click.option("--rejects", metavar="PATH", help="False facts. The list replaces the last, which else goes on.")
 @decisions_option
 @click.option("--retrain", is_flag=True, help="Train a new model, whatever the policy says.")

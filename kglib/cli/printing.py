@@ -34,6 +34,12 @@ def print_graph(summary: dict[str, Any]) -> None:
         click.echo(f"  malformed, and set aside in {read['quarantine']}: {read['malformed']:,}")
     if read["ignored_columns"]:
         click.echo(f"  columns not used: {printable(', '.join(read['ignored_columns']))}")
+    if counts := summary.get("attributes"):
+        nouns = {"words": "shared words", "encoded": "texts encoded", "reused": "vectors reused"}
+        kept = [f"{count:,} {nouns.get(name, name)}" for name, count in counts.items() if count and name != "dropped"]
+        click.echo(f"Attributes: {', '.join(kept) or 'none'}.")
+        for reason, count in counts.get("dropped", {}).items():
+            click.echo(f"  dropped, {reason}: {count:,}")
 
 
 def print_metrics(metrics: dict[str, Any]) -> None:

@@ -1,8 +1,8 @@
 """Unpacks a stored graph once for each machine, and memory-maps it."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -33,6 +33,7 @@ class GraphFiles:
     facts: Sequence[str]  # ids, mentions and confidence
     held_out: Sequence[str] = ()  # ids and fold: the facts that this view leaves out
     statistics: Sequence[str] = ()  # by relation: its twin, among others
+    attributes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # those of `ATTRIBUTE_TABLES` that it has
 
 
 def _facts(files: Sequence[str]) -> Iterator[FactArrays]:

@@ -7,7 +7,7 @@ import shutil
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 
 CACHED_INDEXES = 3
 IN_USE_SECONDS = 3600
+ATTRIBUTE_TABLES = (
+    *("attributes", "texts", "values", "type_names", "types"),
+    *("vocabulary", "word_lists", "vectors", "neighbours"),
+)
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class GraphView:
     name: str  # of its index, which all views of one graph share
     tables: tuple[Files, ...]  # those of GraphFiles
     on_spark: bool = True
+    attributes: tuple[tuple[str, Files], ...] = ()  # by the table's name
 
     @lru_cache(4)  # noqa: B019 (a worker should keep its mappings from task to task)
     def open(self, root: Path | None = None) -> Index:
@@ -43,7 +48,9 @@ class GraphView:
         if root is None and self.on_spark:
             root = unpacking_folder()
         folder = root / self.name if root else _cached_index(self.name)
-        return Index(GraphFiles(*(table.paths for table in self.tables)), folder)
+        paths: list[Any] = [table.paths for table in self.tables]
+        files = replace(GraphFiles(*paths), attributes={name: table.paths for name, table in self.attributes})
+        return Index(files, folder)
 
 
 def _cached_index(name: str) -> Path:
@@ -61,7 +68,7 @@ def _cached_index(name: str) -> Path:
 
 @dataclass(frozen=True)
 class StoredGraph(Part):
-    """The tables `entities`, `relations`, `facts`, `held_out` and `statistics`, and a summary."""
+    """The tables `entities`, `relations`, `facts`, `held_out` and `statistics`, a summary, and any attributes."""
 
     # Ends the index's name. The bare name of the folder is never used, since the first release cached unchecked files.
     index_suffix: str = "checked"
@@ -83,15 +90,30 @@ class StoredGraph(Part):
         """int64 [relations]: the number of facts."""
         return self.relations["facts"].to_numpy()
 
+    @property
+    def attribute_tables(self) -> list[str]:
+        """Those of `ATTRIBUTE_TABLES` that it has."""
+        if self.record is None:
+            present = {child.name for child in self.folder.children()}
+        else:
+            present = {name.partition("/")[0] for name in self.record}
+        return [table for table in ATTRIBUTE_TABLES if table in present]
+
+    def lost_attributes(self, earlier: StoredGraph) -> list[str]:
+        """The kinds of attribute that an earlier graph has and this one lacks."""
+        lost = set(earlier.attribute_tables) - set(self.attribute_tables)
+        return [table for table in ("texts", "values", "types") if table in lost]
+
     def view(self, spark: SparkSession | None, training: bool = False) -> GraphView:
         """All facts, or those that training sees. Without a session it opens in this process."""
         entities, relations, facts = (self.shipped(table, spark) for table in ("entities", "relations", "facts"))
         held_out = self.shipped("held_out", spark) if training else Files()
         return self._view(spark, entities, relations, facts, held_out, self.shipped("statistics", spark))
 
-    def names_view(self, spark: SparkSession) -> GraphView:
-        """Only the dictionaries, which are written before the facts."""
+    def names_view(self, spark: SparkSession | None) -> GraphView:
+        """The dictionaries and any attributes, without the facts."""
         return self._view(spark, self.shipped("entities", spark), self.shipped("relations", spark), Files())
 
     def _view(self, spark: SparkSession | None, *tables: Files) -> GraphView:
-        return GraphView(f"{self.folder.name}-{self.index_suffix}", tables, on_spark=spark is not None)
+        attributes = tuple((table, self.shipped(table, spark)) for table in self.attribute_tables)
+        return GraphView(f"{self.folder.name}-{self.index_suffix}", tables, spark is not None, attributes)

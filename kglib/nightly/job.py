@@ -40,6 +40,7 @@ def nightly(
     *,
     labels: Source | None = None,
     schema: Place | None = None,
+    attributes: Source | None = None,
     rejects: Source | None = None,
     decisions: Source | None = None,
     conf: str | None = None,
@@ -53,7 +54,8 @@ def nightly(
     Raises `GateError` if the gate refuses the run and `force` is off, and `BusyError` if another job is writing.
     """
     check_session(spark)
-    request = Request(dump, labels, rejects, load_settings(conf, settings), retrain, force, decisions, schema)
+    chosen = load_settings(conf, settings)
+    request = Request(dump, labels, rejects, chosen, retrain, force, decisions, schema, attributes)
     folder = locate(store, spark)
     is_path = isinstance(dump, str) and dump and not dump.startswith(TABLE)
     if is_path and f"{folder.uri}/".startswith(f"{locate(str(dump), spark).uri}/"):

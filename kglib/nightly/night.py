@@ -28,6 +28,7 @@ from kglib.nightly.comparison import NO_COMPARISON, compare_runs
 from kglib.nightly.draft import Draft, Result, digest
 from kglib.nightly.history import save_history
 from kglib.nightly.request import Published, Request
+from kglib.ranking.rankers import ranker_of
 from kglib.ranking.ranks import metrics_of
 from kglib.spark.progress import log, stage
 from kglib.spark.table import LocalTable, Table
@@ -95,6 +96,8 @@ class Night:
         if live := self.live:
             objections = policy.dump_objections(live.summary["input"], summary["input"])
             objections += policy.graph_objections(_sizes(live.run.graph), _sizes(run.graph), self.settings.nightly)
+            if lost := run.graph.lost_attributes(live.run.graph):
+                objections.append(f"the {' and '.join(lost)} of its attributes are gone (give --attributes)")
             self._apply_gate(objections)
 
     def _model_stages(self) -> None:
@@ -154,9 +157,8 @@ class Night:
             if (live.run.folder / QUARANTINE).exists():
                 quarantine.write_bytes((live.run.folder / QUARANTINE).read_bytes())
             return {"part": self._copy(live.run.graph.folder, "copy graph")}
-        inputs = Inputs(
-            self.request.dump, labels=self.request.labels, quarantine=quarantine, schema=self.request.schema
-        )
+        request, earlier = self.request, live.run.graph if live else None
+        inputs = Inputs(request.dump, None, request.labels, quarantine, request.schema, request.attributes, earlier)
         with self._part(self.run.new_part("graph")) as folder, self.run.scratch() as scratch:
             ingest(self.spark, inputs, self.settings, folder, scratch)
         return {"part": folder.name}
@@ -196,6 +198,9 @@ class Night:
             return "there is no live model"
         if self.request.retrain:
             return "it was asked for"
+        signals = ranker_of(self.settings).signals(self.settings, self.run.graph.attribute_tables)
+        if {signal.table for signal in signals if signal.table} != self.live.run.model.attribute_tables:
+            return "the graph has other kinds of attributes than the model learned from"
         learned, tonight = read_json(self.live.run.model.folder / LEARNED_SIZES), _sizes(self.run.graph)
         model, now = self.live.summary["model"], datetime.now(UTC)
         return policy.reason_to_retrain(

@@ -15,7 +15,7 @@ from kglib.spark.shipping import code_fingerprint
 from kglib.store.nightly_store import Store
 from kglib.workflows.run import Run
 
-GRAPH_SETTINGS = ("seed", "holdout.", "input.")
+GRAPH_SETTINGS = ("seed", "holdout.", "input.", "attributes.", "ranker.enabled")
 MODEL_SETTINGS = (*TRAINING_ONLY, "joint.enabled")
 loaded_code = cache(code_fingerprint)  # an upgrade on disk does not change the code that is running
 
@@ -32,6 +32,7 @@ class Request:
     force: bool
     decisions: Source | None = None
     schema: Source | None = None
+    attributes: Source | None = None
 
 
 @dataclass(frozen=True)
@@ -53,10 +54,13 @@ def open_published(store: Store, name: str) -> Published:
 def fingerprints_of(spark: SparkSession, request: Request, history: pa.Table) -> dict[str, Any]:
     """What each stage depends on besides earlier stages; `run` covers them all."""
     values = flatten(request.settings.model_dump(mode="json", exclude={"nightly"}))
-    dump, labels = (None if source is None else fingerprint(spark, source) for source in (request.dump, request.labels))
+    sources = request.dump, request.labels, request.attributes
+    dump, labels, attributes = (None if source is None else fingerprint(spark, source) for source in sources)
     code, decisions = loaded_code(), decision_history.fingerprint(history)
     schema = None if request.schema is None else fingerprint(spark, request.schema)
-    graph = digest(code, dump, labels, schema, [pair for pair in values if pair[0].startswith(GRAPH_SETTINGS)])
+    graph = digest(
+        code, dump, labels, attributes, schema, [pair for pair in values if pair[0].startswith(GRAPH_SETTINGS)]
+    )
     return {
         "dump": dump,
         "decisions": decisions,

@@ -30,6 +30,7 @@ COMPARED = (
     *("local_lift_8", "near_2_lift_4", "near_3_lift_4", "answer_rule_best", "score", "path_score", "hiri_global"),
     *("confidence_best", "confidence_any", "near_2", "near_3", "degree", "asker_rule_best", "asker_rule_squares"),
     *("answer_rule_squares", "neighbour_vote", "local", "expected_missing", "all_degree"),
+    *("words_named_early", "words_cosine", "words_naming", "words_similar_votes", "vectors_asker", "vectors_expected"),
 )
 
 

@@ -1,6 +1,7 @@
 """The two ways to turn a query's candidates into scores: HiRi's fusion, and the shortlist with its re-ranker."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -44,8 +45,8 @@ class Ranker(ABC):
 
     @staticmethod
     @abstractmethod
-    def signals(settings: ModelSettings) -> tuple[type[Signal], ...]:
-        """Those of a newly trained model."""
+    def signals(settings: ModelSettings, tables: Sequence[str] = ()) -> tuple[type[Signal], ...]:
+        """Those of a newly trained model, on a graph with these tables of attributes."""
 
     @abstractmethod
     def score(self, query: Query, proposed: Flags) -> Scores:
@@ -72,7 +73,7 @@ class HiriRanker(Ranker):
         self.floor = fuse(np.array([model.hiri_intercept]), np.zeros(1), 0).item()
 
     @staticmethod
-    def signals(settings: ModelSettings) -> tuple[type[Signal], ...]:
+    def signals(settings: ModelSettings, tables: Sequence[str] = ()) -> tuple[type[Signal], ...]:
         return Paths, LocalWalks
 
     def fused(self, alpha: float | Floats, places: Ints | slice = ALL) -> Floats:
@@ -119,8 +120,9 @@ class Reranker(Ranker):
         self._expected_missing = self._layout.names.index("asker_expected_missing")
 
     @staticmethod
-    def signals(settings: ModelSettings) -> tuple[type[Signal], ...]:
-        return tuple(signal for signal in SIGNALS if settings.ranker.constants or signal is not ConstantRules)
+    def signals(settings: ModelSettings, tables: Sequence[str] = ()) -> tuple[type[Signal], ...]:
+        served = (signal for signal in SIGNALS if signal.table is None or signal.table in tables)
+        return tuple(signal for signal in served if settings.ranker.constants or signal is not ConstantRules)
 
     def shortlist(self, query: Query, proposed: Flags) -> Shortlist:
         """A query with many known answers is likely to lack many, so its shortlist is longer."""

@@ -7,6 +7,7 @@ import numpy as np
 from kglib.arrays import Flags, Floats, Ints, starts_of
 from kglib.graph.adjacency import Query
 from kglib.signals import Signal, SignalContext
+from kglib.signals.signal import ready_signal
 
 SCORE_GRID = 4096  # scores are rounded, so that the order in which floats were summed sets no equals apart
 
@@ -25,7 +26,7 @@ class Search:
 
     def __init__(self, signals: Sequence[type[Signal]], context: SignalContext, feature_weights: Floats) -> None:
         self.walker, self.candidates = context.walker, context.walker.candidates
-        self.signals = [signal(context) for signal in signals]
+        self.signals = [ready_signal(signal, context) for signal in signals]
         self.weights = np.split(feature_weights, starts_of([signal.shortlist_width for signal in signals])[1:-1])
 
     def run(self, query: Query) -> None:

@@ -20,6 +20,7 @@ from kglib.ranking.model import SharedModel
 from kglib.ranking.relations import RelationModels
 from kglib.ranking.scoring import Scorer
 from kglib.ranking.settings import ModelSettings
+from kglib.signals import SIGNALS
 from kglib.spark.files import Files
 from kglib.spark.progress import log
 from kglib.store.files import read_json, read_parquet_files
@@ -91,6 +92,12 @@ class StoredModel(Part):
     def vocabulary(self) -> list[str]:
         """The names of the relations that it was trained on."""
         return self._shared["vocabulary"]
+
+    @property
+    def attribute_tables(self) -> set[str]:
+        """The tables of attributes that its signals read."""
+        names = self._shared.get("manifest", {}).get("signals", ())
+        return {signal.table for signal in SIGNALS if signal.table and signal.name in names}
 
     def view(self, spark: SparkSession | None, graph: GraphView, settings: ModelSettings) -> ModelView:
         """The model under the given settings. Its manifest is checked against this kglib's signals."""

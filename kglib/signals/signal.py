@@ -3,7 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import ClassVar, NamedTuple
+
+import numpy as np
 
 from kglib.arrays import Floats, Ints
 from kglib.graph.adjacency import NO_EDGES, Query
@@ -46,6 +49,8 @@ class Signal(ABC):
     """The re-ranker's inputs from this signal. No two signals share a name."""
     shortlist_width: ClassVar[int] = 0
     """How many of the first features the shortlist weighs too. Those are computed for every candidate."""
+    table: ClassVar[str | None] = None
+    """The table of attributes that it reads. A model of a graph without that table does not have the signal."""
 
     def __init__(self, context: SignalContext) -> None:
         self.context, self.graph, self.candidates = context, context.index.graph, context.walker.candidates
@@ -73,3 +78,22 @@ class Signal(ABC):
     def explain(self, query: Query, places: Ints, weights: Floats) -> list[list[Reason]]:
         """The reasons for each of some distinct candidates. `weights` are those of `add_scores`."""
         return [[] for _ in places]
+
+
+def ready_signal(signal: type[Signal], context: SignalContext) -> Signal:
+    """The signal for one edge type. If a newer graph lacks its table, a stand-in whose features are all 0."""
+    if signal.table is None or signal.table in context.index.files.attributes:
+        return signal(context)
+    return _stand_in(signal)(context)
+
+
+@cache
+def _stand_in(signal: type[Signal]) -> type[Signal]:
+    class StandIn(Signal):
+        name, features = signal.name, signal.features
+        shortlist_width = signal.shortlist_width
+
+        def fill(self, query: Query, places: Ints) -> Floats:
+            return np.zeros((len(places), len(self.features)), np.float32)
+
+    return StandIn

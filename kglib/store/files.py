@@ -39,12 +39,14 @@ def read_json(file: Location) -> Any:
         return file.read_json()
 
 
-def parquet_batches(paths: Sequence[str], columns: list[str] | None = None) -> Iterator[pa.RecordBatch]:
+def parquet_batches(
+    paths: Sequence[str], columns: list[str] | None = None, rows: int = BATCH_ROWS
+) -> Iterator[pa.RecordBatch]:
     """The rows of local Parquet files, in order. The checksum of each page is verified."""
     for path in paths:
         with naming_damage(path):
             file = pq.ParquetFile(path, page_checksum_verification=True)
-            yield from file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False)
+            yield from file.iter_batches(rows, columns=columns, use_threads=False)
 
 
 def read_parquet_files(files: Sequence[str | Location], columns: list[str] | None = None) -> pa.Table:

@@ -1,5 +1,6 @@
 """The steps that write a run: training one, replacing its graph, and copying it."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,7 @@ from pyspark.sql import SparkSession
 from kglib.columns import PARTS
 from kglib.decisions.history import DECISIONS, NEGATIVES
 from kglib.decisions.stored import history_of, mirrors_of
-from kglib.errors import RunError
+from kglib.errors import InputError, RunError
 from kglib.graph.stored import StoredGraph
 from kglib.io.copying import copy_files
 from kglib.io.locations import Location
@@ -71,6 +72,7 @@ def replace_graph(spark: SparkSession, run: Run, inputs: Inputs, settings: Setti
         graph = _decided_graph(spark, run, inputs, history_of(run), settings, scratch)
         if run.manifest["model"]:
             run.model.check_relations(graph)
+            _check_attributes_kept(run, graph)
         run.commit(settings=settings.model_dump(), graph=graph.folder.name)
         run.drop(*OUTDATED)
 
@@ -78,7 +80,7 @@ def replace_graph(spark: SparkSession, run: Run, inputs: Inputs, settings: Setti
 def _decided_graph(
     spark: SparkSession, run: Run, inputs: Inputs, history: pa.Table, settings: Settings, scratch: Location
 ) -> StoredGraph:
-    graph = ingest(spark, inputs, settings, run.new_part("graph"), scratch)
+    graph = ingest(spark, _with_earlier(inputs, run, settings), settings, run.new_part("graph"), scratch)
     if not needs_deciding(graph, history, settings):
         return graph
     return decide_graph(spark, graph, history, settings, run.new_part("graph"), mirrors_of(run))
@@ -89,6 +91,24 @@ def _sample_negatives(history: pa.Table, seed: int) -> list[list[str]]:
     rows = history.filter(pc.equal(history["origin"], NEGATIVES)).select(PARTS)
     chosen = np.random.default_rng(seed).permutation(len(rows))[: training.MOST_NEGATIVES]
     return [list(row.values()) for row in rows.take(chosen).to_pylist()]
+
+
+def _with_earlier(inputs: Inputs, run: Run, settings: Settings) -> Inputs:
+    if settings.attributes.encoder and run.manifest["graph"]:
+        with suppress(RunError):  # a damaged run may be replaced
+            return replace(inputs, earlier=run.graph)
+    return inputs
+
+
+def _check_attributes_kept(run: Run, graph: StoredGraph) -> None:
+    """Refuse a graph that has lost what the run's model learned from. Labels may always be left out."""
+    if run.model.attribute_tables and (lost := graph.lost_attributes(run.graph)):
+        raise InputError(
+            f"The model in {run.folder} ranks with {' and '.join(lost)}, which the new graph lacks; "
+            "give its --attributes again, or use `train` or `run` on this graph."
+        )
+    if "word_lists" in run.model.attribute_tables and "word_lists" not in graph.attribute_tables:
+        log.warning("The model ranks with the words of labels, which the new graph lacks; give its --labels again.")
 
 
 def copy_run(run: Run, settings: Settings, target: Location) -> None:

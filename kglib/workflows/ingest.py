@@ -9,6 +9,7 @@ import pyarrow as pa
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from kglib.attributes.encoder import find_encoder
 from kglib.columns import PARTS
 from kglib.decisions.stored import MARKED_FALSE
 from kglib.errors import InputError, LimitError
@@ -18,7 +19,7 @@ from kglib.graph.statistics import CATEGORIES, find_twin
 from kglib.graph.stored import GraphView, StoredGraph
 from kglib.io.locations import Location
 from kglib.io.readers.axioms import read_axioms
-from kglib.io.readers.sources import Source, read_labels, read_triples
+from kglib.io.readers.sources import Source, read_attributes, read_labels, read_triples
 from kglib.settings import Settings
 from kglib.spark.cores import planned_cores
 from kglib.spark.engine import spark_for
@@ -26,7 +27,10 @@ from kglib.spark.progress import log, stage
 from kglib.spark.table import Table, distribute
 from kglib.spark.tasks import gather, pack, task_count
 from kglib.store.files import write_small_table
+from kglib.workflows.attributes import store_attributes, survey_attributes
+from kglib.workflows.encoding import index_vectors
 from kglib.workflows.schema_storing import store_schema
+from kglib.workflows.word_indexing import index_words
 
 MOST_RELATIONS = 200_000
 MOST_ENTITIES = 2**31 - 2
@@ -48,10 +52,13 @@ class Inputs:
     labels: Source | None = None
     quarantine: Location | None = None  # where a few malformed rows of the triples are set aside
     schema: Source | None = None
+    attributes: Source | None = None
+    earlier: StoredGraph | None = None  # a graph whose texts need not be encoded again
 
 
 def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Location, scratch: Location) -> StoredGraph:
     """Store the triples together with the validation facts, and mark the facts that training must not see."""
+    encoder = find_encoder(settings.attributes) if settings.attributes.encoder else None
     with stage(spark, "read"):
         axioms = None if inputs.schema is None else read_axioms(spark, inputs.schema, settings.input)
         triples = read_triples(spark, inputs.triples, settings.input, scratch, inputs.quarantine)
@@ -63,9 +70,15 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
             facts = facts.unionByName(valid.withColumn("valid", F.lit(True)), allowMissingColumns=True)
         if inputs.labels is not None:
             labels = read_labels(spark, inputs.labels, settings.input, scratch)
+        given = (
+            None if inputs.attributes is None else read_attributes(spark, inputs.attributes, settings.input, scratch)
+        )
+        if given is not None:
+            _check_entities(given, facts)
+        surveyed = survey_attributes([triples.attributes, given], triples.types, settings.attributes)
     with stage(spark, "number entities"):
         relations = _write_relations(facts, labels, folder / "relations")
-        entity_count, labelled = _write_entities(facts, labels, folder / "entities")
+        entity_count, labelled = _write_entities(facts, surveyed and surveyed.described(), labels, folder / "entities")
     if inputs.labels is not None and not labelled and relations["label"].null_count == len(relations):
         log.warning("No name in the labels is one of the graph's; their columns are name, then label.")
     with stage(spark, "store facts"):
@@ -85,8 +98,24 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
     summary = summarise(graph, entity_count)
     if schema := store_schema(spark, engine, graph, triples, axioms, settings.input):
         summary["schema"] = schema
+    counts = store_attributes(surveyed, labels, graph, scratch) if surveyed else {}
+    if settings.attributes.words and settings.ranker.enabled and (labelled or counts.get("texts")):
+        counts["words"] = index_words(spark, graph, entity_count, scratch)
+    if encoder:
+        counts |= index_vectors(spark, graph, entity_count, encoder, inputs.earlier, settings, scratch)
+    summary |= {"attributes": counts} if counts else {}
     (folder / "graph.json").write_json({**summary, "given_valid": given_valid, "input": triples.summary})
     return graph
+
+
+def _check_entities(attributes: DataFrame, facts: DataFrame) -> None:
+    names = facts.select(F.explode(F.array("head", "tail")).alias("entity"))
+    if attributes.join(names, "entity", how="left_semi").isEmpty():
+        [(entity,)], [(name,)] = attributes.select("entity").take(1), names.take(1)
+        raise InputError(
+            f"No entity of the attributes, such as {entity!r}, is one of the triples', such as {name!r}; "
+            "name them alike, in the first of the columns entity, attribute, value."
+        )
 
 
 def _describe(names: DataFrame, labels: DataFrame | None) -> DataFrame:
@@ -112,10 +141,16 @@ def _write_relations(facts: DataFrame, labels: DataFrame | None, folder: Locatio
     return table
 
 
-def _write_entities(facts: DataFrame, labels: DataFrame | None, folder: Location) -> tuple[int, int]:
+def _write_entities(
+    facts: DataFrame, described: DataFrame | None, labels: DataFrame | None, folder: Location
+) -> tuple[int, int]:
     """Returns how many there are, and how many have a label. An id is a place in the files, which go by key."""
-    names = facts.select(F.explode(F.array("head", "tail")).alias("name")).distinct()
-    _describe(names, labels).orderBy("key", "name").write.parquet(folder.uri)
+    names = facts.select(F.explode(F.array("head", "tail")).alias("name"))
+    if described is not None:  # RDF describes its properties too
+        names = names.union(
+            described.join(facts.select(F.col("relation").alias("name")).distinct(), "name", how="left_anti")
+        )
+    _describe(names.distinct(), labels).orderBy("key", "name").write.parquet(folder.uri)
     written = facts.sparkSession.read.schema("label string").parquet(folder.pattern)
     [(count, labelled)] = written.agg(F.count("*"), F.count("label")).collect()
     if count > MOST_ENTITIES:

@@ -56,7 +56,7 @@ def fit_relations(
 ) -> None:
     """Write the table `relations`, from the table `paths` and a sample of each relation's facts."""
     view, files = graph.view(engine, training=True), model.shipped("paths", engine)
-    signals = ranker_of(settings).signals(settings)
+    signals = ranker_of(settings).signals(settings, graph.attribute_tables)
     costs = np.repeat([sample.count for sample in facts], 2) + FIT_OVERHEAD
 
     def fit(edge_types: list[int]) -> Iterator[pa.RecordBatch]:

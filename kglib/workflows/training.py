@@ -50,7 +50,7 @@ def train(spark: SparkSession, graph: StoredGraph, settings: Settings, folder: L
     with stage(spark, "fit relations"):
         fit_relations(engine, graph, quotas.for_regression(graph.sizes, sample, settings), settings, stored)
     ranker = ranker_of(settings)
-    signals = ranker.signals(settings)
+    signals = ranker.signals(settings, graph.attribute_tables)
     shared = SharedModel(graph.relations["name"].to_pylist(), signals, layout_of(signals).shortlist_names)
     model = ModelView(graph.view(engine, training=True), stored.shipped("relations", engine), shared, settings)
     shared, ranking = SHARED_STEPS[ranker](engine, graph, model, held[Fold.RANKER], sample)

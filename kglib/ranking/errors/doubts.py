@@ -8,6 +8,7 @@ import pyarrow as pa
 from kglib.graph.edge_types import is_backward
 from kglib.graph.hiding import hide_links
 from kglib.graph.wording import Edge, Wording
+from kglib.ranking.errors.attributes import AttributeChecker
 from kglib.ranking.errors.objections import Objection, Objector, end_name
 from kglib.ranking.errors.survey import Survey, name_similarity
 from kglib.ranking.evidence import EVIDENCE_ITEM, Item, evidence_item
@@ -50,7 +51,7 @@ class Doubter:
 
     def __init__(self, scorer: Scorer, survey: Survey) -> None:
         self._scorer, self._index, self._survey = scorer, scorer.index, survey
-        self._objector = Objector(scorer.index, survey)
+        self._objector, self._checker = Objector(scorer.index, survey), AttributeChecker(scorer.index, survey.relation)
         self._asking = scorer.asking_edge_type(survey.relation)
 
     def doubt(self, from_head: Verdict, from_tail: Verdict, log_ratio: float, kind: str | None) -> dict[str, Any]:
@@ -59,7 +60,8 @@ class Doubter:
             return {"error_log_ratio": log_ratio}
         fact = Edge(from_head.entity, self._survey.edge_types[0], from_head.answer)
         asked, verdict = (fact.reversed(), from_tail) if is_backward(self._asking) else (fact, from_head)
-        objections = self._objector.objections(fact)
+        objections = [*self._objector.objections(fact), *self._checker.objections(fact)]
+        objections.sort(key=lambda objection: objection.share)
         items = [evidence_item(self._index, found.signal, found.describe, found.edges) for found in objections]
         if objections and kind != "reversed":
             kind = KIND_BY_OBJECTION.get(objections[0].signal, kind)

@@ -12,6 +12,12 @@ from kglib.arrays import Floats
 from kglib.graph.hiding import hide_links
 from kglib.ranking.answers import Ends
 from kglib.ranking.calibration import LOWEST_SCORE
+from kglib.ranking.errors.attributes import (
+    ATTRIBUTE_FEATURES,
+    ATTRIBUTES_AGAINST,
+    ATTRIBUTES_IN_FAVOUR,
+    AttributeChecker,
+)
 from kglib.ranking.errors.lookups import END_NAMES, LINK_NAMES, Cases, end_features, link_features
 from kglib.ranking.errors.survey import ENDS, MOST_REVERSE_SHARE, STATISTICS, Survey, name_similarity
 from kglib.ranking.rankers import ranker_of
@@ -28,13 +34,24 @@ FEATURE_NAMES = (
     *LINK_NAMES,
     *("name_similarity", "score", "rank", "gap", "fit_mean", "fit_best", "reversed_fit", "reversed_degree"),
     *("second_value", "first_use", "rare_reverse", "missing_mirror", "reversed_score", "reversed_gain"),
+    *ATTRIBUTE_FEATURES,
 )
 # More of these can only speak against a fact, or only for it. That keeps the trees from learning the stored errors.
 AGAINST = (
     *("rank", "gap", "opposite_fit_best", "opposite_fit_mean", "reversed_fit", "reversed_degree"),
     *("second_value", "first_use", "rare_reverse", "missing_mirror", "reversed_score", "reversed_gain"),
+    *ATTRIBUTES_AGAINST,
 )
-IN_FAVOUR = ("score", "fit_best", "fit_mean", "fit_worst", "link_best", "link_worst", "has_mirror")
+IN_FAVOUR = (
+    "score",
+    "fit_best",
+    "fit_mean",
+    "fit_worst",
+    "link_best",
+    "link_worst",
+    "has_mirror",
+    *ATTRIBUTES_IN_FAVOUR,
+)
 
 
 def direction_of(feature: str) -> int:
@@ -64,6 +81,7 @@ def features_of(scorer: Scorer, survey: Survey, statistics: Mapping[str, float],
     features |= end_features(index.graph, survey, cases) | link_features(index.graph, survey, cases)
     features |= _path_features(scorer, "tail", ends[0], cases) | _path_features(scorer, "head", ends[1], cases.turned())
     features["name_similarity"] = name_similarity(index, cases.heads, cases.tails)
+    features |= AttributeChecker(index, survey.relation).features(cases.heads, cases.tails)
     return features | _reversed_features(scorer, survey, cases, features) | _combinations(features)
 
 

@@ -1,0 +1,113 @@
+"""The words of labels and texts: whether one end names the other, and what entities with similar words have."""
+
+from functools import cached_property, partial
+
+import numpy as np
+
+from kglib.arrays import Floats, Ints
+from kglib.attributes.mapped import attributes_of
+from kglib.attributes.quoting import mention
+from kglib.attributes.word_index import WordIndex
+from kglib.graph.adjacency import Graph, Query
+from kglib.graph.fact_samples import mismatched, sample_pairs
+from kglib.graph.names import packed
+from kglib.graph.slots import Slots
+from kglib.graph.wording import Edge, Wording
+from kglib.jit import kernel
+from kglib.signals import word_features as columns
+from kglib.signals.signal import Reason, Signal, SignalContext
+from kglib.signals.votes import VOTE_NAMES, cast_votes, new_ballot, vote_reason
+from kglib.signals.word_features import Found, add_other_columns, lend_voted, pair_columns, shortlist_columns
+from kglib.signals.word_search import look_up, new_bag, new_met
+
+# The features that are shown as evidence, and from which value on: most of a title, by the rarity of its words.
+SHOWN = np.array([columns.NAMED, columns.TEXT_NAMES, columns.TITLE_IN_TITLE, columns.HOLDS_TITLE])
+LEAST_SHOWN = np.array([0.8**2, 0.8, 0.6, 0.6])
+WEIGHED_AS = [[columns.NAMED, columns.NAMED_EARLY], [columns.NAMING], [columns.TITLE_SHARED], [columns.TITLE_SHARED]]
+SAMPLED_FACTS, RIVALS = 128, 50
+ROUGH_WEIGHTS = np.ones(columns.SHORTLIST_WIDTH, np.float32)
+VOTE_COLUMNS = slice(columns.SIMILAR_VOTES, columns.SIMILAR_VOTES + len(VOTE_NAMES))
+
+
+def _new_found() -> Found:
+    return Found(new_bag(), new_met(), new_ballot(), new_ballot())
+
+
+@kernel
+def _propose(graph: Graph, index: WordIndex, found: Found, candidates: Slots, query: Query) -> None:
+    similar, named = look_up(graph, index, found.bag, found.met, candidates, query)
+    cast_votes(graph, candidates, query, similar, found.of_similar)
+    cast_votes(graph, candidates, query, named, found.of_named)
+    lend_voted(index, found, candidates.keys)
+
+
+@kernel
+def _add_scores(
+    index: WordIndex, found: Found, candidates: Slots, query: Query, weights: Floats, scores: Floats
+) -> None:
+    features = shortlist_columns(index, found, query, candidates.keys, np.arange(len(scores)), len(weights))
+    for place in range(len(scores)):
+        for column, weight in enumerate(weights):
+            scores[place] += weight * features[place, column]
+
+
+class Words(Signal):
+    """It proposes the entities that the asker's words name, that name it, that read like it, and their answers."""
+
+    name = "words"
+    features = tuple(f"words_{name}" for name in columns.NAMES)
+    shortlist_width = columns.SHORTLIST_WIDTH
+    table = "word_lists"
+
+    def __init__(self, context: SignalContext) -> None:
+        super().__init__(context)
+        self._attributes, entities = attributes_of(context.index), context.index.entities
+        self._index, self._found = self._attributes.words, context.walker.workspace.memory(_new_found)
+        self._labels, self._names = packed(entities.labels.array), packed(entities.names.array)
+
+    def propose(self, query: Query) -> None:
+        self._query = query
+        _propose(self.graph, self._index, self._found, self.candidates.slots, query)
+
+    def add_scores(self, query: Query, weights: Floats, scores: Floats) -> None:
+        _add_scores(self._index, self._found, self.candidates.slots, query, weights, scores)
+
+    def fill(self, query: Query, places: Ints) -> Floats:
+        index, found, entities = self._index, self._found, self.candidates.entities
+        features = shortlist_columns(index, found, query, entities, places, len(self.features))
+        add_other_columns(self.graph, index, self._labels, self._names, found, query, entities[places], features)
+        return features
+
+    def sampling_weights(self) -> Floats:
+        scores = np.zeros(len(self.candidates), np.float32)
+        self.add_scores(self._query, ROUGH_WEIGHTS, scores)
+        return scores
+
+    @cached_property
+    def _confidences(self) -> Floats:
+        """For each of `SHOWN`: how often it marks a fact's own answer, among that and some others of the relation."""
+        facts, bag = sample_pairs(self.graph, self.context.edge_type, SAMPLED_FACTS), new_bag()
+        right, wrong = (
+            (pair_columns(self._index, bag, *pairs)[:, SHOWN] >= LEAST_SHOWN)[pairs.askers != pairs.answers].sum(axis=0)
+            for pairs in (facts, mismatched(facts, RIVALS))
+        )
+        return right / (right + wrong + 2)
+
+    def explain(self, query: Query, places: Ints, weights: Floats) -> list[list[Reason]]:
+        features, reasons = self.fill(query, places), []
+        effects = features[:, : len(weights)] * weights
+        for place, own, effect in zip(places.tolist(), features, effects, strict=True):
+            fact = Edge(query.entity, query.edge_type, int(self.candidates.entities[place]))
+            found = vote_reason(self._attributes, self._found.of_similar, fact, place, effect[VOTE_COLUMNS].sum())
+            if (shown := own[SHOWN] >= LEAST_SHOWN).any():
+                best = int(np.argmax(np.where(shown, self._confidences, -1)))
+                describe = partial(self._describe, fact, int(SHOWN[best]))
+                found.append(Reason(float(self._confidences[best]), describe, (), effect[WEIGHED_AS[best]].sum()))
+            reasons.append(found)
+        return reasons
+
+    def _describe(self, fact: Edge, column: int, wording: Wording) -> str:
+        naming, named = (fact.target, fact.source) if column == columns.TEXT_NAMES else (fact.source, fact.target)
+        if column in (columns.NAMED, columns.TEXT_NAMES) and (found := mention(self._attributes, naming, named)):
+            return f"{wording.entity(naming)} names {wording.entity(named)}: its {found[0]} says {found[1]}"
+        return f"the names {wording.entity(fact.source)} and {wording.entity(fact.target)} share their rarer words"
