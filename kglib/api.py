@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import pyarrow as pa
@@ -20,9 +21,11 @@ from kglib.io.tables import TableFormat
 from kglib.settings import load_settings
 from kglib.spark.engine import is_local
 from kglib.spark.table import SparkTable, Table, as_table, read_parquet
-from kglib.workflows import asking, classification, evaluation, judging, prediction, rule_listing
+from kglib.store.run_folder import PREDICTIONS, SUSPECTS
+from kglib.workflows import asking, classification, evaluation, judging, loading, prediction, rule_listing
 from kglib.workflows.asking import Answer, RankedFact
 from kglib.workflows.job import Job, Output, temporary_folder
+from kglib.workflows.loading import Format
 from kglib.workflows.run import Run
 
 if TYPE_CHECKING:
@@ -79,8 +82,8 @@ class Completer:
 class Model(Generic[Frame]):
     """A trained model with its graph. Threads may share one; their calls take turns.
 
-    Results are computed at once. With `out` they are also written to that folder, as the jobs write them. They are
-    Spark DataFrames, except from a model that `open` gave.
+    Results are computed at once. With `out` they are also written to that folder or `table:NAME`, as the jobs write
+    them. They are Spark DataFrames, except from a model that `open` gave.
     """
 
     def __init__(
@@ -152,16 +155,20 @@ class Model(Generic[Frame]):
         queries: Source | None = None,
         top: int | None = None,
         out: Place | None = None,
-        format: TableFormat = "parquet",
+        format: Format = "parquet",
     ) -> Frame:
         """The best answers to queries, whose head or tail is `?`; with no queries, the likeliest missing facts."""
-        return self._result(lambda to: prediction.predict(self._job.with_top(top), queries, to), out, format, queries)
 
-    def score(self, triples: Source, out: Place | None = None, format: TableFormat = "parquet") -> Frame:
+        def compute(to: Output) -> Table:
+            return prediction.predict(self._job.with_top(top), queries, to)
+
+        return self._result(compute, out, format, queries, fills_gaps=queries is None)
+
+    def score(self, triples: Source, out: Place | None = None, format: Format = "parquet") -> Frame:
         """A verdict on each of the given triples. If they have a `source` column, their sources are weighed too."""
         return self._result(lambda to: judging.score_triples(self._job, triples, to), out, format, triples)
 
-    def audit(self, out: Place | None = None, format: TableFormat = "parquet", budget: int | None = None) -> Frame:
+    def audit(self, out: Place | None = None, format: Format = "parquet", budget: int | None = None) -> Frame:
         """A verdict on each stored fact, as if it were absent; the least believable first.
 
         With a `budget`, on about that many. They are drawn by a hash of their names, so a newer graph keeps the sample.
@@ -178,6 +185,20 @@ class Model(Generic[Frame]):
 
         with self._lock:
             return export_constraints(self._job, locate(out, self.spark), format)
+
+    def export(
+        self, out: Place, format: Format = "parquet", decisions: Source | None = None, suspects: bool = False
+    ) -> Frame:
+        """Convert the predictions, or the suspects, that `run` or `nightly` wrote. Returns the undecided rows.
+
+        `decisions` are laid over those of the run, and are not stored.
+        """
+        if suspects and format in ("nt", "sparql"):
+            raise OutputError("Suspects are not loaded; the predictions' update deletes those that were rejected.")
+        with self._lock:
+            in_force = loading.current_decisions(self._job, decisions)
+            compute = partial(loading.stored_list, self._job, SUSPECTS if suspects else PREDICTIONS, in_force)
+            return self._result(compute, out, format, fills_gaps=True, decisions=in_force)
 
     def ask(self, head: str, relation: str, tail: str, top: int | None = None) -> list[Answer]:
         """One question, of which any one part may be `?`, answered in this process. It maps the graph's index here."""
@@ -208,10 +229,21 @@ class Model(Generic[Frame]):
             return write_report(self._job, metrics, table, seconds or {}).file
 
     def _result(
-        self, compute: Callable[[Output], Table], out: Place | None, format: TableFormat, source: Any = None
+        self,
+        compute: Callable[[Output], Table],
+        out: Place | None,
+        format: Format,
+        source: Any = None,
+        fills_gaps: bool = False,
+        decisions: pa.Table | None = None,
     ) -> Any:
         with self._lock:
-            table = compute(Output(None if out is None else locate(out, self.spark), format))
+            if out is None:
+                table = compute(Output())
+            else:
+                destination = loading.Destination(self._job, out, format)
+                table = compute(destination.direct or Output())
+                destination.finish(table, self._job.decisions if decisions is None else decisions, fills_gaps)
         if self.spark is None:
             from_pandas = is_in_memory(source) and not isinstance(source, pa.Table)
             return table.collect().to_pandas() if from_pandas else table.collect()

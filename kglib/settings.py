@@ -14,6 +14,7 @@ from kglib.attributes.settings import AttributeSettings
 from kglib.decisions.settings import DecisionSettings
 from kglib.errors import SettingsError, did_you_mean
 from kglib.graph.settings import HoldOutSettings
+from kglib.io.settings import OutputSettings
 from kglib.kgipsl.settings import StageSettings
 from kglib.ranking.errors.settings import DetectorSettings, SuspectSettings
 from kglib.report.settings import ReviewSettings
@@ -44,6 +45,7 @@ class Settings(StageSettings):
     detector: DetectorSettings = Field(default_factory=DetectorSettings)
     holdout: HoldOutSettings = Field(default_factory=HoldOutSettings)
     nightly: NightlySettings = Field(default_factory=NightlySettings)
+    output: OutputSettings = Field(default_factory=OutputSettings)
     review: ReviewSettings = Field(default_factory=ReviewSettings)
     suspects: SuspectSettings = Field(default_factory=SuspectSettings)
 

@@ -26,6 +26,7 @@ COMMANDS: list[click.Command] = [
     answering.audit,
     answering.rules,
     constraints.constraints,
+    answering.export,
     answering.ask,
     answering.about,
     answering.settings,

@@ -1,21 +1,22 @@
-"""The jobs that use a run: `predict`, `score`, `audit`, `rules`, `ask` and `about`; and `settings`."""
+"""The jobs that use a run: `predict`, `score`, `audit`, `rules`, `export`, `ask` and `about`; and `settings`."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import wraps
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from kglib.cli.options import open_job, output_options, run_option, settings_options
+from kglib.cli.options import job_session, open_job, output_options, run_option, settings_options
 from kglib.cli.printing import print_fact, print_json
 from kglib.errors import InputError
-from kglib.io.locations import locate
-from kglib.spark.engine import running
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from kglib.spark.table import Table
     from kglib.workflows.job import Job, Output
 
@@ -54,7 +55,7 @@ def _read_rules(file: str) -> str:
     "--queries", metavar="PATH", help="Triples with ? for the head or the tail. By default, the graph's gaps."
 )
 @top_option
-@output_options
+@output_options()
 @settings_options
 @rules_option
 def predict(
@@ -63,61 +64,114 @@ def predict(
     """Answer queries, or fill the graph's gaps."""
     from kglib.workflows import prediction
 
-    with open_job(run, conf, overrides, queries, out) as job:
-        counts = prediction.predict(job.with_top(top), queries, _output(job, out, format)).count_by("accepted")
-    click.echo(f"Wrote {sum(counts.values()):,} predictions to {out}; {counts.get(True, 0):,} are accepted.")
+    with _open(run, conf, overrides, out, queries) as job:
+        compute = partial(prediction.predict, job.with_top(top), queries)
+        _write(job, compute, out, format, "predictions", job.decisions, fills_gaps=queries is None)
 
 
 @click.command()
 @run_option
 @click.option("--triples", required=True, metavar="PATH", help="The triples to judge.")
-@output_options
+@output_options()
 @settings_options
 @rules_option
 def score(run: str, triples: str, out: str, format: Any, conf: str | None, overrides: dict[str, str]) -> None:
     """Judge given triples."""
     from kglib.workflows.judging import score_triples
 
-    with open_job(run, conf, overrides, triples, out) as job:
-        _print_verdicts(score_triples(job, triples, _output(job, out, format)), out)
+    with _open(run, conf, overrides, out, triples) as job:
+        _write(job, partial(score_triples, job, triples), out, format, "verdicts", job.decisions)
 
 
 @click.command()
 @run_option
 @click.option("--budget", type=click.IntRange(1), metavar="N", help="Judge a seeded sample of about N facts.")
-@output_options
+@output_options()
 @settings_options
 @rules_option
 def audit(run: str, budget: int | None, out: str, format: Any, conf: str | None, overrides: dict[str, str]) -> None:
     """Judge every stored fact as if it were absent."""
     from kglib.workflows.judging import audit_graph
 
-    with open_job(run, conf, overrides, out) as job:
-        _print_verdicts(audit_graph(job, budget, _output(job, out, format)), out)
-
-
-def _print_verdicts(verdicts: Table, out: str) -> None:
-    counts = verdicts.count_by("accepted")
-    click.echo(f"Wrote {sum(counts.values()):,} verdicts to {out}; {counts.get(True, 0):,} are accepted.")
-
-
-def _output(job: Job, out: str, format: Any) -> Output:
-    from kglib.workflows.job import Output
-
-    return Output(locate(out, running(job.session)), format)
+    with _open(run, conf, overrides, out) as job:
+        _write(job, partial(audit_graph, job, budget), out, format, "verdicts", job.decisions)
 
 
 @click.command()
 @run_option
-@output_options
+@output_options(statements=False)
 @settings_options
 def rules(run: str, out: str, format: Any, conf: str | None, overrides: dict[str, str]) -> None:
     """Export each relation's learned rules."""
     from kglib.workflows.rule_listing import list_rules
 
-    with open_job(run, conf, overrides, out) as job:
-        rows = list_rules(job, _output(job, out, format)).count()
-    click.echo(f"Wrote {rows:,} rules to {out}.")
+    with _open(run, conf, overrides, out) as job:
+        _write(job, partial(list_rules, job), out, format, "rules", job.decisions)
+
+
+@click.command()
+@run_option
+@click.option("--suspects", is_flag=True, help="Export the run's suspects, and not its predictions.")
+@click.option("--decisions", metavar="PATH", help="Decisions that no run has taken in yet. They are not stored.")
+@output_options()
+@settings_options
+def export(
+    run: str, suspects: bool, decisions: str | None, out: str, format: Any, conf: str | None, overrides: dict[str, str]
+) -> None:
+    """Convert a run's predictions for loading."""
+    from kglib.store.run_folder import PREDICTIONS, SUSPECTS
+    from kglib.workflows.loading import current_decisions, stored_list
+
+    if suspects and format in ("nt", "sparql"):
+        raise click.UsageError("Suspects are not loaded; without --suspects, sparql deletes those that were rejected.")
+    with _open(run, conf, overrides, out, decisions) as job:
+        name, in_force = SUSPECTS if suspects else PREDICTIONS, current_decisions(job, decisions)
+        _write(job, partial(stored_list, job, name, in_force), out, format, name, in_force, fills_gaps=True)
+
+
+@contextmanager
+def _open(run: str, conf: str | None, overrides: dict[str, str], out: str, *paths: str | None) -> Iterator[Job]:
+    """A trained run, for a job that writes to `out`. A table must outlive the job."""
+    from kglib.io.readers.local import TABLE
+
+    if not out.startswith(TABLE):
+        with open_job(run, conf, overrides, out, *paths) as job:
+            yield job
+        return
+    from pyspark.sql import SparkSession
+
+    from kglib.io.catalog import check_lasting
+
+    ends_with_job = SparkSession.getActiveSession() is None
+    with job_session() as spark, open_job(run, conf, overrides, *paths) as job:
+        if ends_with_job:
+            check_lasting(spark, out.removeprefix(TABLE))
+        yield job
+
+
+def _write(
+    job: Job,
+    compute: Callable[[Output], Table],
+    out: str,
+    format: Any,
+    noun: str,
+    decisions: pa.Table,
+    fills_gaps: bool = False,
+) -> None:
+    from kglib.workflows.loading import Destination
+
+    destination = Destination(job, out, format)
+    with destination.output() as output:
+        rows = compute(output)
+        if noun in ("predictions", "verdicts"):
+            counts = rows.count_by("accepted")
+            message = f"Wrote {sum(counts.values()):,} {noun} to {out}; {counts.get(True, 0):,} are accepted."
+        else:
+            message = f"Wrote {rows.count():,} {noun} to {out}."
+        if loaded := destination.finish(rows, decisions, fills_gaps):
+            deletions = f", and {loaded.deleted:,} rejected ones to delete," if format == "sparql" else ""
+            message = f"Wrote {loaded.inserted:,} accepted facts{deletions} to {loaded.file}."
+    click.echo(message)
 
 
 @click.command()

@@ -73,8 +73,12 @@ def open_job(run: str, conf: str | None, overrides: dict[str, str], *paths: str 
 run_option = click.option("--run", required=True, metavar="RUN", help="The run folder that `train` or `run` wrote.")
 
 
-def output_options(job: Callable[..., None]) -> Callable[..., Any]:
-    """Adds `--out` and `--format`."""
-    out = click.option("--out", required=True, metavar="DIR", help="A new or empty folder, or an earlier result.")
-    formats = click.Choice(["parquet", "tsv", "csv"], case_sensitive=False)
-    return out(click.option("--format", type=formats, default="parquet", show_default=True)(job))
+def output_options(statements: bool = True) -> Callable[[Callable[..., None]], Callable[..., Any]]:
+    """Adds `--out` and `--format`. A result whose rows are facts can be written as `statements` too."""
+    out = click.option(
+        "--out", required=True, metavar="DIR", help="A new or empty folder, an earlier result, or table:NAME."
+    )
+    formats = click.Choice(["parquet", "tsv", "csv", *(["nt", "sparql"] if statements else [])], case_sensitive=False)
+    meaning = "nt has the accepted facts; sparql inserts them and deletes what people rejected." if statements else None
+    format = click.option("--format", type=formats, default="parquet", show_default=True, help=meaning)
+    return lambda job: out(format(job))

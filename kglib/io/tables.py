@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
 TableFormat = Literal["parquet", "tsv", "csv"]
+LINE_SCHEMA = pa.schema({"line": pa.string()})
 SEPARATORS = {"tsv": "\t", "csv": ","}
 NEEDS_QUOTES = {"tsv": r'\t|^[" ]| \z', "csv": r'[",;\t]|^[ #]| \z'}
 FORMULA_START = r"^('*\s*[=+\-@]|\t)"  # readers take one apostrophe off again
@@ -48,15 +49,23 @@ def _write_text(table: Table, folder: Location, format: TableFormat) -> None:
             cells = [text_cells(column, format, guard_formulas=format == "csv") for column in batch.columns]
             yield pa.record_batch({"line": pc.binary_join_element_wise(*cells, SEPARATORS[format])})
 
-    header, file = SEPARATORS[format].join(table.schema.names), folder / f"table.{format}"
-    lines = table.map(format_rows, pa.schema({"line": pa.string()}))
+    header = SEPARATORS[format].join(table.schema.names)
+    write_lines(table.map(format_rows, LINE_SCHEMA), folder, f"table.{format}", [header])
+
+
+def write_lines(lines: Table, folder: Location, name: str, opening: Sequence[str]) -> None:
+    """Write one text file into a staging folder: the opening lines, and then the rows of `LINE_SCHEMA` in order."""
     if isinstance(lines, SparkTable):
         # The parts are written in parallel and then joined: one task for all would do all the table's work.
         lines.frame.write.text((folder / "_parts").uri, compression="none")
         parts = sorted((folder / "_parts").data_files(), key=lambda part: int(part.name.split("-")[1]))
-        join_files(parts, file, f"{header}\n".encode())
+        join_files(parts, folder / name, _as_text(opening))
     else:
-        file.write_bytes("".join(f"{line}\n" for line in [header, *lines.collect()["line"].to_pylist()]).encode())
+        (folder / name).write_bytes(_as_text([*opening, *lines.collect()["line"].to_pylist()]))
+
+
+def _as_text(lines: Sequence[str]) -> bytes:
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
 def text_cells(column: pa.Array, format: TableFormat, guard_formulas: bool) -> pa.Array:
