@@ -22,6 +22,7 @@ from kglib.io.outputs import delete_result
 from kglib.io.readers.local import read_local_decisions
 from kglib.io.readers.settings import InputSettings
 from kglib.io.tables import write_table
+from kglib.schema.stored import declared_mirrors
 from kglib.settings import Settings
 from kglib.spark.engine import Session
 from kglib.spark.table import LocalTable, SparkTable, Table
@@ -91,7 +92,11 @@ def work_out(
 
     sizes = graph.sizes[relations]
     found = gather(spark, pack(relations, sizes, task_count(spark, sizes.sum() / FACTS_PER_QUERY)), mirrors_of)
-    mirrors = {names[relation]: others for relation, others in zip(relations, found, strict=True) if others}
+    by_name = {names[relation]: set(others) for relation, others in zip(relations, found, strict=True)}
+    for pair in filter(set(names).issuperset, declared_mirrors(graph)):
+        for one, other in (pair, pair[::-1]):
+            by_name.get(one, set()).add(other)
+    mirrors = {name: sorted(others) for name, others in by_name.items() if others}
     return gather(spark, [[0]], lambda _: resolve(history, view.open(), mirrors, edits))[0], mirrors
 
 

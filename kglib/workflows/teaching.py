@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -36,7 +36,8 @@ Describer = Callable[[int, Ints, Ints], Described]  # from a relation, heads and
 
 def learn(session: Session, graph: StoredGraph, model: StoredModel, settings: Settings) -> dict[str, Any]:
     """For each list that has decisions: its `adjustment` as JSON, and the number of `examples` that it rests on."""
-    fitted = {name: fit_adjustment(*found) for name, found in gather_examples(session, graph, model, settings).items()}
+    found, mirrored = gather_examples(session, graph, model, settings), stored.mirrors_in(graph.folder)
+    fitted = {name: fit_adjustment(examples, features, mirrored) for name, (examples, features) in found.items()}
     return {
         name: {"adjustment": asdict(adjustment), "examples": count}
         for name, (adjustment, count) in fitted.items()
@@ -68,9 +69,9 @@ def gather_examples(
     with stage(spark, "learn from decisions"):
         if len(words[PREDICTIONS]):
             features = [name for signal in view.shared.signals for name in signal.features]
-            found[PREDICTIONS] = _examples(spark, words[PREDICTIONS], as_predictions), features
+            found[PREDICTIONS] = _examples(spark, words[PREDICTIONS], as_predictions, mirrors), features
         if len(words[SUSPECTS]) and detector:
-            examples = _examples(spark, words[SUSPECTS], as_suspects)
+            examples = _examples(spark, words[SUSPECTS], as_suspects, ())
             found[SUSPECTS] = examples._replace(positive=~examples.positive), FEATURE_NAMES
     return found
 
@@ -81,11 +82,11 @@ def _words_by_list(in_force: pa.Table, most: int) -> dict[str, pa.Table]:
     words = in_force.filter(is_own)[::-1].sort_by([("sampled", "descending")])
     lists = pc.coalesce(words["list"], pc.if_else(words["in_dump"], SUSPECTS, PREDICTIONS))
     implied = pc.coalesce(words["implied"], pc.and_not(words["mirror_in_dump"], words["in_dump"]))
-    words = words.drop_columns("implied").append_column("implied", pc.and_(implied, pc.equal(lists, PREDICTIONS)))
+    words = words.drop_columns("implied").append_column("implied", implied)
     return {name: words.filter(pc.equal(lists, name))[:most] for name in (PREDICTIONS, SUSPECTS)}
 
 
-def _examples(spark: SparkSession | None, words: pa.Table, describe: Describer) -> Examples:
+def _examples(spark: SparkSession | None, words: pa.Table, describe: Describer, mirrored: Collection[int]) -> Examples:
     words = words.sort_by("relation_id")
     heads, relations, tails = ids_of(words)
     distinct, counts = np.unique(relations, return_counts=True)
@@ -98,4 +99,6 @@ def _examples(spark: SparkSession | None, words: pa.Table, describe: Describer) 
     log_odds, features, implied_now = (np.concatenate(column) for column in zip(*parts, strict=True))
     true, sampled, implied = pc.equal(words["decision"], ACCEPT), words["sampled"], words["implied"]
     examples = Examples(log_odds, features, *(own.to_numpy() for own in (words["relation"], true, sampled, implied)))
-    return examples.take(examples.implied | (np.isfinite(log_odds) & ~implied_now))
+    has_mirror = np.isin(relations, list(mirrored))
+    examples = examples._replace(implied=examples.implied & has_mirror)
+    return examples.take(examples.implied | (np.isfinite(log_odds) & ~(implied_now & has_mirror)))

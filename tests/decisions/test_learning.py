@@ -49,7 +49,9 @@ def test_a_list_of_rejections_teaches_nothing_and_implied_facts_go_by_their_reco
     wrong = examples._replace(implied=examples.sampled).take(~examples.positive & (examples.relations == "low"))
     adjustment, count = fit_adjustment(wrong.take(np.arange(30)), NAMES)
     given = np.array([0.8, 0.8, 1e-6]), examples.features[:3], np.array([True, False, True])
-    assert count == 30 and adjustment.of_relation("low", NAMES).probabilities(*given) == pytest.approx([0.2, 0.8, 1e-6])
+    assert count == 30 and adjustment.of_relation("low", NAMES).probabilities(*given) == pytest.approx(
+        [4 / 35, 0.8, 1e-6]
+    )
     assert adjustment.of_relation("high", NAMES).probabilities(*given) == pytest.approx(given[0])
 
 

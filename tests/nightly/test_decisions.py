@@ -197,7 +197,7 @@ def test_a_run_takes_false_facts_three_ways_and_keeps_them_for_a_newer_graph(spa
     relation = [("Tom Alder", "owns", "Lyon Foods")]  # all of it is rejected
     triples = pd.concat([frame(TRAIN + relation).assign(truth=1), frame([marked, disputed]).assign(truth=0)])
     decisions = pd.concat([frame([TEST[2]]).assign(decision="accept"), frame(relation).assign(decision="reject")])
-    rule = f"Fact(X, 'born_in', Y) & Fact(X, 'born_in', Y) -> Fact(X, '{negative[1]}', '{negative[2]}') ."
+    rule = f"Fact(X, 'born_in', Y) -> Fact(X, '{negative[1]}', '{negative[2]}') ."
     completer = Completer(spark, settings=QUICK | {"detector.facts": 0, "joint.enabled": False})
     model = completer.fit(triples, path=tmp_path / "run", negatives=frame([negative]), decisions=decisions)
     assert_obeyed(tmp_path / "run", with_mirrors([TEST[2]]), {marked, negative, *relation})
