@@ -62,7 +62,8 @@ def _literal(text: str, suffix: str = "") -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"' + suffix
 
 
-def _line(*terms: str) -> str:
+def dump_line(*terms: str) -> str:
+    """A term that begins with a slash is put in Freebase's namespace."""
     spelt = [f"<http://rdf.freebase.com/ns/{term[1:].replace('/', '.')}>" if term[0] == "/" else term for term in terms]
     return "\t".join([*spelt, ".\n"])
 
@@ -74,33 +75,33 @@ def _reverse(relation: str) -> str | None:
 
 def _topic(name: str, label: str) -> Iterator[str]:
     node, number = dump_entity(name), int(_hash(name), 16)
-    yield _line(node, "/type/object/name", _literal(label, "@en"))
-    yield _line(node, "/type/object/name", _literal(f"«{label}»", "@fr"))
-    yield _line(node, RDFS_LABEL, _literal(label, "@en"))
-    yield _line(node, "/type/object/type", "/common/topic")
-    yield _line(node, RDF_TYPE, "/common/topic")
-    yield _line(node, "/type/object/key", _literal(f"/wikipedia/en_id/{number % 10**7}"))
-    yield _line(node, "/common/topic/description", _literal(f'"{label}" is a topic. ' * 5, "@en"))
-    yield _line(node, "/common/topic/official_website", f"<http://example.org/{number}>")
+    yield dump_line(node, "/type/object/name", _literal(label, "@en"))
+    yield dump_line(node, "/type/object/name", _literal(f"«{label}»", "@fr"))
+    yield dump_line(node, RDFS_LABEL, _literal(label, "@en"))
+    yield dump_line(node, "/type/object/type", "/common/topic")
+    yield dump_line(node, RDF_TYPE, "/common/topic")
+    yield dump_line(node, "/type/object/key", _literal(f"/wikipedia/en_id/{number % 10**7}"))
+    yield dump_line(node, "/common/topic/description", _literal(f'"{label}" is a topic. ' * 5, "@en"))
+    yield dump_line(node, "/common/topic/official_website", f"<http://example.org/{number}>")
     year = _literal(str(1900 + number % 100), "^^<http://www.w3.org/2001/XMLSchema#gYear>")
-    yield _line(node, "/time/event/start_date", year)
+    yield dump_line(node, "/time/event/start_date", year)
 
 
 def _schema(properties: set[str], mediator_types: set[str]) -> Iterator[str]:
     reverses = {step: reverse for step in properties if (reverse := _reverse(step))}
     types = {step.rpartition("/")[0] for step in properties} | mediator_types
     for path in [*properties, *reverses.values(), *types]:
-        yield _line(dump_entity(path), "/type/object/id", _literal(path))
-        yield _line(dump_entity(path), "/type/object/type", "/type/type" if path in types else "/type/property")
+        yield dump_line(dump_entity(path), "/type/object/id", _literal(path))
+        yield dump_line(dump_entity(path), "/type/object/type", "/type/type" if path in types else "/type/property")
     for kind in types:
-        yield _line(dump_entity(kind), MEDIATOR_HINT, '"true"' if kind in mediator_types else '"false"')
+        yield dump_line(dump_entity(kind), MEDIATOR_HINT, '"true"' if kind in mediator_types else '"false"')
     if mediator_types:
-        yield _line(dump_entity("a type without a path"), MEDIATOR_HINT, '"true"')
+        yield dump_line(dump_entity("a type without a path"), MEDIATOR_HINT, '"true"')
     for step, reverse in reverses.items():
-        yield _line(dump_entity(step), "/type/property/reverse_property", dump_entity(reverse))
+        yield dump_line(dump_entity(step), "/type/property/reverse_property", dump_entity(reverse))
         if _hash(step)[2] in "01234567":
-            yield _line(step, "/type/property/reverse_property", reverse)
-            yield _line(step, "<http://www.w3.org/2002/07/owl#inverseOf>", reverse)
+            yield dump_line(step, "/type/property/reverse_property", reverse)
+            yield dump_line(step, "<http://www.w3.org/2002/07/owl#inverseOf>", reverse)
 
 
 def dump_lines(
@@ -117,13 +118,13 @@ def dump_lines(
             mediator, kind = f"/m/0c{_hash(repr(fact))}", out_of.rpartition("/")[0]
             edges = [(head, into, mediator), (mediator, out_of, tail)]
             mediator_types.add(kind)
-            lines += [_line(mediator, "/type/object/type", kind), _line(mediator, RDF_TYPE, kind)]
-            lines.append(_line(kind, "/type/type/instance", mediator))
+            lines += [dump_line(mediator, "/type/object/type", kind), dump_line(mediator, RDF_TYPE, kind)]
+            lines.append(dump_line(kind, "/type/type/instance", mediator))
         for start, step, end in edges:
             properties.add(step)
-            lines.append(_line(start, step, end))
+            lines.append(dump_line(start, step, end))
             if reverse := _reverse(step):
-                lines.append(_line(end, reverse, start))
+                lines.append(dump_line(end, reverse, start))
     for name in names:
         lines += _topic(name, (labels or {}).get(name, name))
     return sorted([*lines, *_schema(properties, mediator_types)])

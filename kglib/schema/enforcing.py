@@ -126,11 +126,15 @@ class _Blame:
 
     def __init__(self, checker: Checker, kept: KnownFacts, beliefs: dict[Edge, float]) -> None:
         self._checker, self._kept, self._beliefs = checker, kept, beliefs
+        self._stored = KnownFacts(checker.index.graph)
         self._shares: dict[Edge, tuple[float, str, Edge]] = {}  # by kept fact: its least share, the rule and the other
 
     def __call__(self, row: Row) -> Row:
         fact = _edge(row)
         breaches = self._checker.breaches(fact, self._kept)
+        # It may also conflict with facts that are blamed too, and every violation is to be named somewhere.
+        titles = {breach.title for breach in breaches}
+        breaches += [found for found in self._checker.breaches(fact, self._stored) if found.title not in titles]
         first, marked = breaches[0], _marked(self._checker, row, breaches)
         if not first.rivals:
             return marked | {"probability": LEAST_PROBABLE, "error_kind": row["error_kind"] or first.error_kind}
@@ -180,8 +184,9 @@ def _marked(checker: Checker, row: Row, breaches: list[Breach]) -> Row:
 
 
 def _with_evidence(row: Row, items: list[Item]) -> Row:
-    texts = [item["text"] for item in items] + ([row["evidence"]] if row["evidence"] else [])
-    return row | {"evidence": SEPARATOR.join(texts), "evidence_items": items + (row["evidence_items"] or [])}
+    """In front of the row's own, less the item that says that nothing contradicts the fact."""
+    items = [*items, *(item for item in row["evidence_items"] or [] if item["signal"] != "unsupported")]
+    return row | {"evidence": SEPARATOR.join(item["text"] for item in items), "evidence_items": items}
 
 
 def _changed(rows: pa.Table, chosen: Flags, change: Callable[[Row], Row]) -> pa.Table:

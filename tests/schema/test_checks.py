@@ -105,6 +105,12 @@ def test_violations_are_those_of_pyshacl(seed, translated, turtle, tmp_path):
             found.add(("count", entity, relation, end) if check.between_facts else ("fact", head, relation, tail))
     assert found == reported(facts, turtle(HIERARCHY + SHAPES).read_text(), "http://e/")
     assert {violation[0] for violation in found} == {"count", "fact"}
+    steps, listed = {rule.title: rule.steps[0] for rule in schema.rules}, set()
+    for (head, relation, tail), row in zip(facts, enforced(blame_violations, checker, facts, seed)[0], strict=True):
+        for title in row["violation"].split("; ") if row["violation"] else []:
+            entity, end = (tail, "tail") if steps[title].backward else (head, "head")
+            listed.add(("count", entity, relation, end) if "maxCount" in title else ("fact", head, relation, tail))
+    assert listed == found
     assert [row.reason for row in unused] == ["in a deactivated shape"]
 
 
