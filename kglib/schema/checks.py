@@ -55,7 +55,7 @@ class Context:
 
     def members(self, classes: Iterable[str]) -> Ints:
         """The types that make an entity a member of one of the classes."""
-        return self.types.ids(self.schema.subclasses(classes))
+        return self.types.and_below(self.types.ids(self.schema.subclasses(classes)))
 
     def class_text(self, name: str) -> str:
         """A class's label, if it is an entity with one, or else its short name."""
@@ -140,7 +140,7 @@ class TypeCheck(ClassCheck):
 
     @cached_property
     def _above(self) -> Ints:
-        return self._types.ids(self._context.schema.superclasses(self.rule.allowed))
+        return self._types.and_above(self._types.ids(self._context.schema.superclasses(self.rule.allowed)))
 
     def wrong(self, targets: Ints) -> Flags:
         rows, own = self._types.of(targets)
@@ -295,7 +295,8 @@ class DisjointCheck(Check):
 
         @cache
         def classes_of(number: int) -> list[str]:
-            return sorted(context.schema.superclasses([context.types.name(number)]) & rules_of.keys())
+            names = map(context.types.name, context.types.and_above(np.array([number])).tolist())
+            return sorted(context.schema.superclasses(names) & rules_of.keys())
 
         @cache
         def clash(one: int, other: int) -> str | None:

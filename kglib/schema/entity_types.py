@@ -11,17 +11,21 @@ from kglib.arrays import Flags, Ints, owners_of, starts_of
 from kglib.errors import SettingsError, did_you_mean
 from kglib.graph.adjacency import edge_ranges
 from kglib.graph.building import append_array, map_array
-from kglib.graph.edge_types import forward
+from kglib.graph.edge_types import backward, forward
 from kglib.graph.index import Index, unpack_once
 from kglib.graph.wording import Edge
 from kglib.io.readers.settings import InputSettings
-from kglib.io.readers.statements import RDF_TYPE
+from kglib.io.readers.statements import RDF_TYPE, RDFS
 from kglib.schema.rules import Schema
 from kglib.store.files import parquet_batches
 
 TYPE_RELATIONS = (
     *("http://www.wikidata.org/prop/direct/P31", "wdt:P31", "P31"),  # Wikidata's rdf:type only says "item"
     *(RDF_TYPE, "rdf:type", "/type/object/type", "type", "instance_of", "instanceOf", "has_type"),
+)
+SUBCLASS_RELATIONS = (
+    *("http://www.wikidata.org/prop/direct/P279", "wdt:P279", "P279"),
+    *(f"{RDFS}subClassOf", "rdfs:subClassOf", "subClassOf", "subclass_of"),
 )
 LISTED_TYPES = pa.schema({"entity": pa.int32(), "type": pa.int32()})  # by entity; a place in `Schema.listed_types`
 
@@ -42,6 +46,8 @@ class EntityTypes:
     def __init__(self, index: Index, schema: Schema, listed_files: Sequence[str] = ()) -> None:
         self._index, self._schema, self._files = index, schema, listed_files
         self.edge_type = forward(index.relations.find(schema.type_relation)) if schema.type_relation else None
+        hierarchy = index.relations.find_all(pa.array(SUBCLASS_RELATIONS))
+        self._subclass_relations = hierarchy[hierarchy < len(index.relations)]
         as_entities, count = self._find(schema.listed_types), len(index.entities)
         self._listed_ids = np.where(as_entities < count, as_entities, count + np.arange(len(as_entities)))
         self._listed_by_name = dict(zip(schema.listed_types, self._listed_ids.tolist(), strict=True))
@@ -52,6 +58,22 @@ class EntityTypes:
         found = self._find(names)
         listed = [self._listed_by_name[name] for name in names if name in self._listed_by_name]
         return np.union1d(found[found < len(self._index.entities)], np.array(listed, np.int64))
+
+    def and_below(self, types: Ints) -> Ints:
+        """With those that stored facts make their subclasses."""
+        return self._closure(types, backward(self._subclass_relations))
+
+    def and_above(self, types: Ints) -> Ints:
+        """With those that stored facts make their superclasses."""
+        return self._closure(types, forward(self._subclass_relations))
+
+    def _closure(self, types: Ints, edge_types: Ints) -> Ints:
+        graph, fresh = self._index.graph, types[types < len(self._index.entities)]
+        while len(fresh) and len(edge_types):
+            edges = np.concatenate([_spans(*edge_ranges(graph, fresh, own))[1] for own in edge_types])
+            fresh = np.setdiff1d(graph.neighbour[edges], types)
+            types = np.union1d(types, fresh)
+        return types
 
     def name(self, number: int) -> str:
         """Of a type."""

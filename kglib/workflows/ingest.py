@@ -96,7 +96,7 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
         hold_out = _given_folds if given_valid else _own_folds
         hold_out(engine, graph, settings).write(folder / "held_out")
     summary = summarise(graph, entity_count)
-    if schema := store_schema(spark, engine, graph, triples, axioms, settings.input):
+    if schema := store_schema(spark, engine, graph, triples, axioms, given, settings):
         summary["schema"] = schema
     counts = store_attributes(surveyed, labels, graph, scratch) if surveyed else {}
     if settings.attributes.words and settings.ranker.enabled and (labelled or counts.get("texts")):

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
+from kglib.attributes.naming import plain_name
 from kglib.columns import PARTS
 from kglib.graph.edge_types import backward
 from kglib.graph.stored import StoredGraph
@@ -18,12 +19,13 @@ from kglib.io.readers.axioms import Axiom
 from kglib.io.readers.local import Triples
 from kglib.io.readers.settings import InputSettings
 from kglib.schema.axioms import NO_RELATION, Unused, is_type_assertion, local_name
-from kglib.schema.entity_types import LISTED_TYPES, type_relation
+from kglib.schema.entity_types import LISTED_TYPES, SUBCLASS_RELATIONS, type_relation
 from kglib.schema.rules import Schema
 from kglib.schema.stored import GIVEN, TYPES, VALUES, SchemaView, write_schema
 from kglib.schema.translation import classes_without_members, translate
 from kglib.schema.values import VALUE_ROWS, violating_values
 from kglib.schema.vocabulary import Vocabulary
+from kglib.settings import Settings
 from kglib.spark.progress import log, stage
 from kglib.spark.table import SparkTable, Table, from_arrow
 from kglib.spark.tasks import gather
@@ -40,7 +42,8 @@ def store_schema(
     graph: StoredGraph,
     triples: Triples[DataFrame],
     given: pa.Table | None,
-    settings: InputSettings,
+    given_attributes: DataFrame | None,
+    settings: Settings,
 ) -> dict[str, Any] | None:
     """Returns the schema's summary, or None if there are no axioms. The graph's facts must have been written."""
     if given is None and triples.read_axioms is None:
@@ -50,11 +53,14 @@ def store_schema(
         statements = [Axiom(**row) for table in tables if table is not None for row in table.to_pylist()]
         axioms = [statement for statement in statements if not is_type_assertion(statement)]
         individuals = [statement for statement in statements if is_type_assertion(statement)]
-        attributes, listed = _distinct(triples.attributes, "attribute"), _distinct(triples.types, "type")
-        vocabulary = _vocabulary(engine, graph, attributes, listed, settings)
+        values = _union(triples.attributes, given_attributes)
+        attributes = _distinct(values, "attribute")
+        types = _union(triples.types, _types_among(given_attributes, attributes, settings))
+        listed = _distinct(types, "type")
+        vocabulary = _vocabulary(engine, graph, attributes, listed, settings.input)
         typed = [(statement.subject, vocabulary.class_name(statement.value)) for statement in individuals]
         vocabulary.types |= {name for _, name in typed}
-        schema, unused = translate(axioms, vocabulary, settings.bookkeeping_domains)
+        schema, unused = translate(axioms, vocabulary, settings.input.bookkeeping_domains)
         summary: dict[str, Any] = {
             "given": given is not None,
             "axioms": len(axioms),
@@ -70,12 +76,27 @@ def store_schema(
         if summary["in_force"]:
             schema = replace(schema, listed_types=sorted({*listed, *(name for _, name in typed)}))
             write_schema(schema, graph.folder)
-            _write_types(spark, graph, schema, triples.types, typed)
+            _write_types(spark, graph, schema, types, typed)
             summary["violating_facts"] = count_violating_facts(engine, graph)
             ruled = {step.relation for rule in schema.rules for step in rule.steps}.intersection(attributes)
-            summary["violating_values"] = _write_violating_values(spark, graph, triples, sorted(ruled))
+            summary["violating_values"] = _write_violating_values(spark, graph, values, sorted(ruled))
     _announce(summary, classes_without_members(schema, vocabulary))
     return summary
+
+
+def _union(one: DataFrame | None, other: DataFrame | None) -> DataFrame | None:
+    if one is None or other is None:
+        return other if one is None else one
+    return one.unionByName(other)
+
+
+def _types_among(given: DataFrame | None, attributes: list[str], settings: Settings) -> DataFrame | None:
+    """entity, type. A dump's literals give none, since RDF has its own way to."""
+    typing = set(map(plain_name, settings.attributes.types))
+    names = [name for name in attributes if plain_name(name) in typing]
+    if given is None or not names:
+        return None
+    return given.where(F.col("attribute").isin(names)).select("entity", F.col("value").alias("type"))
 
 
 def _distinct(rows: DataFrame | None, column: str) -> list[str]:
@@ -92,12 +113,13 @@ def _vocabulary(
         return index.entities.names.take(index.graph.members(backward(relation))).to_pylist()
 
     typing = type_relation(relations, settings)
-    in_facts = gather(engine, [[relations.index(typing)]], types_in_facts)[0] if typing else []
+    wanted = [number for number, name in enumerate(relations) if name in (typing, *SUBCLASS_RELATIONS)]
+    in_facts = [name for found in gather(engine, [wanted], types_in_facts) for name in found] if wanted else []
     return Vocabulary(relations, attributes, [*in_facts, *listed], typing)
 
 
 def _write_types(
-    spark: SparkSession, graph: StoredGraph, schema: Schema, of_dump: DataFrame | None, typed: list[tuple[str, str]]
+    spark: SparkSession, graph: StoredGraph, schema: Schema, listed: DataFrame | None, typed: list[tuple[str, str]]
 ) -> None:
     view, names = graph.names_view(spark), pa.array(schema.listed_types, pa.string())
 
@@ -108,7 +130,7 @@ def _write_types(
             rows = pa.record_batch({"entity": entities, "type": pc.index_in(batch["type"], names)})
             yield rows.filter(entities < len(dictionary))
 
-    parts: list[Table] = [] if of_dump is None else [SparkTable(of_dump)]
+    parts: list[Table] = [] if listed is None else [SparkTable(listed)]
     if typed:
         rows = [{"entity": name, "type": own} for term, own in typed for name in {term, local_name(term)}]
         parts.append(from_arrow(spark, pa.Table.from_pylist(rows)))
@@ -130,14 +152,12 @@ def count_violating_facts(engine: SparkSession | None, graph: StoredGraph) -> in
     return sum(facts.map(count, pa.schema({"count": pa.int64()})).collect()["count"].to_pylist())
 
 
-def _write_violating_values(
-    spark: SparkSession, graph: StoredGraph, triples: Triples[DataFrame], ruled: list[str]
-) -> int:
-    if triples.attributes is None or not ruled:
+def _write_violating_values(spark: SparkSession, graph: StoredGraph, values: DataFrame | None, ruled: list[str]) -> int:
+    if values is None or not ruled:
         return 0
     view, rules = graph.view(spark), SchemaView.of(spark, graph)
-    values = triples.attributes.where(F.col("attribute").isin(ruled))
-    partitions = 1 + triples.summary["kept"]["attributes"] // PARTITION_VALUES
+    values = values.where(F.col("attribute").isin(ruled))
+    partitions = 1 + values.count() // PARTITION_VALUES
     distinct = SparkTable(values.repartition(partitions, "entity").distinct())
     found = distinct.map_partitions(lambda rows: violating_values(rules.open(view.open()), rows), VALUE_ROWS)
     return found.save(graph.folder / VALUES).count()
@@ -175,7 +195,7 @@ def _announce(summary: dict[str, Any], empty_classes: list[str]) -> None:
         log.warning("%s in the run's graph folder lists each axiom that is not checked.", UNUSED_FILE)
     if empty_classes:
         log.warning(
-            "No entity is of the schema's classes %s; if some should be, give their types among the triples, "
-            "and name that relation in input.type_relation.",
+            "No entity is of the schema's classes %s; if some should be, give their types in --attributes, or "
+            "among the triples under the relation that input.type_relation names.",
             some(list(map(local_name, empty_classes))),
         )

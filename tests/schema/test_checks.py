@@ -156,3 +156,10 @@ def test_a_type_may_only_follow_from_a_stored_one(translated, tmp_path):
     assert checker.refused(heads, relations, tails).tolist() == [False, False, True, True]
     [breach] = checker.breaches(Edge(heads[3], forward(relations[3]), tails[3]), KnownFacts(checker.index.graph))
     assert breach.title == "types are closed"
+
+
+def test_the_class_hierarchy_may_be_among_the_facts(translated, tmp_path):
+    facts = [("x", "p", name.lower()) for name in "ABCD"] + [(name.lower(), "type", name) for name in "ABCD"]
+    facts += [("B", "subclass_of", "A"), ("C", "subclass_of", "B"), ("B", "subclass_of", "B")]
+    checker = Checker(index_of(facts, tmp_path), translated(":p rdfs:range :B .", facts)[0])
+    assert np.flatnonzero(checker.refused(*ids_of(checker.index, facts))).tolist() == [facts.index(("x", "p", "d"))]
