@@ -54,12 +54,16 @@ def person(numbers):
     return pc.binary_join_element_wise("person ", pa.array(numbers).cast(pa.string()), "")
 
 
+def example_facts():
+    return pa.table(list(zip(*world().train, strict=True)), list(PARTS))
+
+
 def write_graph(people, file):
     """The example's facts, so that its model applies, and a home for each generated person."""
     numbers = np.arange(people)
     towns = pc.binary_join_element_wise("town ", pa.array(numbers // 1000).cast(pa.string()), "")
     homes = pa.table([person(numbers), pa.repeat("lives_in", people), towns], list(PARTS))
-    pq.write_table(pa.concat_tables([pa.table(list(zip(*world().train, strict=True)), list(PARTS)), homes]), file)
+    pq.write_table(pa.concat_tables([example_facts(), homes]), file)
 
 
 def answers(view, relation, heads, tails):
@@ -136,7 +140,7 @@ def main(work, candidates, executors, component):
     spark = start_cluster(executors, scratch / "events")
     if not run.exists():
         write_graph(max(GROUP * groups, component), scratch / "facts.parquet")
-        small = Completer(spark, settings={"joint.enabled": False, "detector.facts": 0}).fit(world().train, path=run)
+        small = Completer(spark, settings={"joint.enabled": False, "detector.facts": 0}).fit(example_facts(), path=run)
         small.update(str(scratch / "facts.parquet"))
     model = Model(spark, Run.open(locate(run)))
     threading.Thread(target=watch_memory, args=(peaks,), daemon=True).start()
