@@ -42,6 +42,7 @@ from kglib.workflows.run import Run
 GROUP = 5
 PAIRS = [(one, other) for one in range(GROUP) for other in range(GROUP) if one != other]
 COUPLES = [(0, 1), (0, 2)]
+BAND = (1, 2, 3, 5, 8)  # how far along the possible spouses of a person are
 RULES = """
 2: classmate(X, Y) & classmate(Y, Z) & X != Z -> classmate(X, Z) ^2
 married_to(X, +Y) <= 1 .
@@ -88,7 +89,7 @@ def in_groups(view, groups):
 
 
 def in_band(view, people):
-    for step in (1, 2, 3):
+    for step in BAND:
         yield answers(view, "married_to", np.array(people), np.array(people) + step)
 
 
@@ -106,7 +107,9 @@ def watch_memory(peaks):
 def timed(model, name, make, count, rows_each, work, changes):
     """Runs the stage on saved candidates, and returns its saved result and its seconds."""
     spark, scratch = model.spark, locate(work / name)
-    joint = Job(spark, model.run, model.run.settings(None, {"joint.rules": RULES, **changes})).joint(spark)
+    joint = Job(
+        spark, model.run, model.run.settings(None, {"joint.enabled": True, "joint.rules": RULES, **changes})
+    ).joint(spark)
     view, step = joint.view, PARTITION_ROWS // rows_each
     ranges = [range(first, min(first + step, count)) for first in range(0, count, step)]
     candidates = distribute(spark, ranges, lambda own: make(view, own), ANSWER_SCHEMA).save(scratch / "candidates")
@@ -138,18 +141,21 @@ def main(work, candidates, executors, component):
     run, scratch = work / f"run-{candidates}", work / "scratch"
     shutil.rmtree(scratch, ignore_errors=True)
     spark = start_cluster(executors, scratch / "events")
+    if not (example := work / "example").exists():
+        Completer(spark, settings={"joint.enabled": False, "detector.facts": 0}).fit(example_facts(), path=example)
     if not run.exists():
         write_graph(max(GROUP * groups, component), scratch / "facts.parquet")
-        small = Completer(spark, settings={"joint.enabled": False, "detector.facts": 0}).fit(example_facts(), path=run)
-        small.update(str(scratch / "facts.parquet"))
+        Model.load(spark, shutil.copytree(example, run)).update(str(scratch / "facts.parquet"))
     model = Model(spark, Run.open(locate(run)))
     threading.Thread(target=watch_memory, args=(peaks,), daemon=True).start()
     result, seconds = timed(model, "groups", in_groups, groups, len(PAIRS + COUPLES), scratch, {})
     figures = {"groups": {"seconds": seconds, "gigabytes": dict(peaks), "accepted": result.count_by("accepted")[True]}}
     lists = []
-    for name, rules in {"one task": component, "split": component // 6 + 1}.items() if component else ():
+    for name, rules in (
+        {"one task": component, "split": component // len(BAND) // 2 + len(BAND)}.items() if component else ()
+    ):
         changes = {"psl.task_rules": rules, "joint.block": component // 4}
-        result, seconds = timed(model, name, in_band, component // 3, 3, scratch, changes)
+        result, seconds = timed(model, name, in_band, component // len(BAND), len(BAND), scratch, changes)
         figures[name] = {"seconds": seconds}
         lists.append(result.select(*PARTS, "probability", "accepted").collect().to_pandas().set_index(list(PARTS)))
     if lists:

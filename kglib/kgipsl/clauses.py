@@ -37,6 +37,7 @@ class Clause:
     squared: bool = True
     conditions: tuple[Literal, ...] = ()
     closed: frozenset[str] = frozenset()  # those of its relations that no rule may add to
+    from_schema: bool = False
 
     @property
     def hard(self) -> bool:

@@ -107,7 +107,7 @@ class Bounds(NamedTuple):
 def ground(store: FactStore, screened: bool = True) -> tuple[Grounding, int]:
     """The block's ground rules that some values would break: any values or, if `screened`, those within `Bounds`.
 
-    Also counts the ground hard rules that stored facts break whatever the targets' values.
+    Also counts the user's ground hard rules that stored facts break whatever the targets' values.
     """
     bounds, parts, broken = Bounds.of(store), [NO_RULES], 0
     keys: list[Ints] = [np.zeros(0, np.uint64)]
@@ -118,7 +118,7 @@ def ground(store: FactStore, screened: bool = True) -> tuple[Grounding, int]:
         if clause.strict:  # where stored facts break it already, the targets must only not make it worse
             unavoidable = np.maximum(constants + merged.least, 0)
             constants = constants - unavoidable
-            broken += int((unavoidable > SLACK).sum()) if clause.hard else 0
+            broken += int((unavoidable > SLACK).sum()) if clause.hard and not clause.from_schema else 0
         kept = (constants + merged.most > SLACK) & (np.diff(merged.starts) > 0)
         if screened:
             kept &= bounds.can_break(clause, constants, terms)

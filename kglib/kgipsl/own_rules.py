@@ -23,6 +23,12 @@ def own_clauses(
     return [replace(clause, closed=frozenset(clause.relations.intersection(closed))) for clause in clauses]
 
 
+def schema_clauses(rules: Sequence[tuple[str, str]], closed: Collection[str]) -> list[Clause]:
+    """From the title and the text of each hard rule."""
+    clauses = own_clauses("\n".join(text for _, text in rules), [], closed, "the schema")
+    return [replace(clause, title=title, from_schema=True) for clause, (title, _) in zip(clauses, rules, strict=True)]
+
+
 def new_relations(clauses: Sequence[Clause], relations: Sequence[str]) -> list[str]:
     """The relations that the rules conclude and the graph lacks. Any other unknown one is an error."""
     concluded = {atom.predicate for clause in clauses for atom in clause.conclusions}.difference(relations)

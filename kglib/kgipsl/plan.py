@@ -15,6 +15,7 @@ from kglib.kgipsl.program import Program
 from kglib.kgipsl.rule_set import Relations, RuleSet
 from kglib.kgipsl.settings import StageSettings
 from kglib.ranking.stored import ModelView
+from kglib.schema.stored import SchemaView
 
 
 class Purpose(Enum):
@@ -34,7 +35,8 @@ class Plan:
     settings: StageSettings
     relations: Relations
     program: Program
-    own: list[Clause]
+    own: list[Clause]  # the user's, and the schema's
+    schema: SchemaView | None
     purpose: Purpose
     asserted: bool = False  # whether someone asserts the candidates: the graph, or named sources
 
@@ -60,9 +62,15 @@ class Plan:
         return [clause for clause in (*self.own, *self.mined) if clause.weight > 0]
 
     def refused(self, facts: Facts) -> Flags:
-        """The facts that are known to be false: those that people rejected, or that a closed relation lacks."""
-        graph = self.model.graph.open().graph
-        refused = np.isin(facts.relations, self.relations.closed)
-        heads, relations, tails = facts.take(refused)
-        refused[refused] = edge_positions(graph, heads, forward(relations), tails) < 0
-        return refused | self.model.rejected.contains(*facts)
+        """The facts that are known to be false: rejected ones, those beyond a closed relation, and violations."""
+        refused = self.beyond_closed(facts) | self.model.rejected.contains(*facts)
+        if self.schema is not None and facts.size:
+            refused |= self.schema.open(self.model.graph.open()).refused(*facts)
+        return refused
+
+    def beyond_closed(self, facts: Facts) -> Flags:
+        """The facts that a relation of `joint.closed` lacks."""
+        flags = np.isin(facts.relations, self.relations.closed)
+        heads, relations, tails = facts.take(flags)
+        flags[flags] = edge_positions(self.model.graph.open().graph, heads, forward(relations), tails) < 0
+        return flags

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -20,6 +20,8 @@ from kglib.kgipsl.rule_set import Relations
 from kglib.kgipsl.settings import StageSettings
 from kglib.psl.parts import Parts
 from kglib.ranking.stored import ModelView, StoredModel
+from kglib.schema.entity_types import type_relation
+from kglib.schema.stored import SchemaView, schema_view
 from kglib.spark.cores import planned_cores
 from kglib.spark.packed_rows import PackedRows
 from kglib.spark.progress import log
@@ -46,8 +48,7 @@ def checked_rules(
     from kglib.kgipsl.own_rules import new_relations, own_clauses  # the parser is slow to load
 
     relations = graph.relations["name"].to_pylist()
-    closed = {relations[number] for number in Relations.of(graph.relations, settings).closed}
-    clauses = own_clauses(settings.joint.rules, relations, closed)
+    clauses = own_clauses(settings.joint.rules, relations, _observed_relations(graph, settings))
     for name in new_relations(clauses, relations):
         if warn:
             log.warning(
@@ -63,6 +64,13 @@ def checked_rules(
         if (unknown := gather(spark, [[0]], first_unknown)[0]) is not None:
             raise RuleError(f"The graph has no entity {unknown!r}, which {named[unknown].title} names; mend the rule.")
     return clauses
+
+
+def _observed_relations(graph: StoredGraph, settings: StageSettings) -> set[str]:
+    """Those that no rule may add to: the closed ones, and that of the types."""
+    relations = Relations.of(graph.relations, settings)
+    types = type_relation(relations.names, settings.input)
+    return {relations.names[number] for number in relations.closed} | ({types} if types else set())
 
 
 class JointStage:
@@ -95,7 +103,10 @@ class JointStage:
         from kglib.kgipsl import tasks  # the solver and SciPy are slow to load
 
         asserted = purpose is Purpose.AUDIT or "claims" in candidates.schema.names
-        plan = Plan(self.view, self.settings, self.relations, self.program, self.own, purpose, asserted)
+        own, constraints = self.own, None
+        if purpose is not Purpose.AUDIT:  # which finds the schema's violations by itself, whatever its budget
+            own, constraints = [*own, *self._schema_clauses], self._schema
+        plan = Plan(self.view, self.settings, self.relations, self.program, own, constraints, purpose, asserted)
         schema = self._result_schema(candidates.schema, purpose)
         if plan.context_rules:
             with_context = candidates.schema.append(tasks.CONTEXT)
@@ -113,11 +124,26 @@ class JointStage:
             candidates = candidates.union(from_arrow(self.spark, pa.table({"head": pa.nulls(1, pa.string())})))
         return candidates.repartition(1).map_partitions(partial(tasks.judge_in_one_task, plan, schema), schema)
 
+    @cached_property
+    def _schema(self) -> SchemaView | None:
+        return schema_view(self.spark, self.graph)
+
+    @cached_property
+    def _schema_clauses(self) -> list[Clause]:
+        if self._schema is None or not self.settings.joint.enabled:
+            return []
+        from kglib.kgipsl.own_rules import schema_clauses  # the parser is slow to load
+
+        rules = self._schema.hard_rules(self.graph)
+        return schema_clauses(rules, _observed_relations(self.graph, self.settings)) if rules else []
+
     def _block_count(self, plan: Plan, candidates: int) -> int:
-        """Gap filling also lists all that the user's rules conclude from stored facts."""
-        premises = {atom.predicate for clause in plan.own if clause.derives for atom in clause.premises}
-        stored = int(self.graph.sizes[[name in premises for name in self.relations.names]].sum())
-        size = candidates + (CANDIDATES_PER_PREMISE * stored if plan.purpose is Purpose.GAPS else 0)
+        """What rules conclude from stored facts counts too, but a few look-ups in this process need no blocks."""
+        size = candidates
+        if plan.purpose is Purpose.GAPS or (plan.purpose is not Purpose.AUDIT and self.spark is not None):
+            premises = {atom.predicate for clause in plan.own if clause.derives for atom in clause.premises}
+            stored = self.graph.sizes[[name in premises for name in self.relations.names]]
+            size += CANDIDATES_PER_PREMISE * int(stored.sum())
         count = -(-size // self.settings.joint.block)
         if count <= 1 or self.spark is None:
             return count

@@ -17,14 +17,17 @@ from kglib.kgipsl.facts import Facts, asked_edge_types, asking_edge_types
 from kglib.kgipsl.judgement import Judgement
 from kglib.kgipsl.listing import Listing, with_columns
 from kglib.kgipsl.plan import Plan, Purpose
+from kglib.kgipsl.reasons import with_reasons
 from kglib.kgipsl.rule_set import RuleSet
 from kglib.kgipsl.targets import Role, Targets
 from kglib.psl.parts import Parts
 from kglib.ranking.acceptance import LEAST_PROBABILITY
 from kglib.ranking.calibration import LEAST_PROBABLE
+from kglib.ranking.evidence import EVIDENCE_ITEM
 from kglib.spark.packed_rows import PackedRows
 
 CONTEXT = pa.field("context", pa.bool_())  # `add_context` adds it; true in a row that is not to be listed
+CLOSED = {"signal": "rule", "text": "ruled out, since joint.closed says that the relation is complete", "steps": []}
 HIGHEST_THRESHOLD = 0.95
 
 
@@ -76,6 +79,9 @@ def _with_priors(plan: Plan, schema: pa.Schema, _: Block, parts: list[PackedRows
         index, trust = plan.model.graph.open(), plan.settings.joint.trust
         priors, columns = weigh_assertions(plan.model, index, rows, facts, plan.program, plan.own, trust)
         rows = with_columns(rows, columns)
+    if (beyond := plan.beyond_closed(facts)).any():
+        reasons = pa.array([[], [CLOSED]], pa.list_(EVIDENCE_ITEM)).take(beyond.astype(np.int8))
+        rows = with_columns(rows, with_reasons(rows, reasons))
     refused, priors = plan.refused(facts), np.where(plan.model.decided.accepted.contains(*facts), 1.0, priors)
     columns = {"prior": np.where(refused, LEAST_PROBABLE, priors), "refused": refused}
     if CONTEXT.name not in rows.column_names:
@@ -114,7 +120,7 @@ def _results(
     if plan.purpose is Purpose.SCORE:
         rows = with_columns(rows, {"plausible": rows["probability"].to_numpy() >= _thresholds(plan, rows)})
     yield _padded(rows, schema)
-    if listing.broken:
+    if listing.broken and "broken" in schema.names:
         yield _padded(pa.table({"broken": [listing.broken]}), schema)
 
 

@@ -15,7 +15,7 @@ from kglib.graph.edge_types import backward, forward
 from kglib.graph.lookup import unknown_name
 from kglib.kgipsl.stage import JointStage, Purpose
 from kglib.ranking.answers import ANSWER_SCHEMA, best_answers, gap_queries
-from kglib.ranking.gap_budgets import gap_budgets
+from kglib.ranking.gap_budgets import gap_budgets, matching_relations
 from kglib.ranking.stored import ModelView
 from kglib.spark.progress import log, stage
 from kglib.spark.table import SortKey, Table, distribute, groups_of, on_engine
@@ -47,6 +47,7 @@ def fill_gaps(job: Job, output: Output) -> Table:
     graph, settings = job.run.graph, job.settings.predict
     budgets, names = gap_budgets(graph.relations, settings), graph.relations["name"].to_pylist()
     budgets[closed_by_schema(graph)] = 0
+    budgets[matching_relations(names, job.settings.joint.closed)] = 0
     relations, total = np.flatnonzero(budgets).tolist(), int(budgets.sum())
     each = min(settings.top, USUAL_ANSWERS)
     spark = job.spark_for(total)

@@ -129,6 +129,7 @@ def test_a_closed_relation_gains_nothing(stage, gaps):
     births = found[found.accepted & (found.relation == "born_in")]
     assert all((row.head, "nationality", countries[row.tail]) in FACTS for row in births.itertuples())
     assert found.accepted.any()
+    assert found.evidence[found.relation == "nationality"].str.startswith("ruled out, since joint.closed").all()
 
 
 @pytest.mark.parametrize("enabled", [True, False])

@@ -85,6 +85,14 @@ def test_no_job_accepts_a_fact_that_breaks_the_schema(run, planted):
     assert gaps.accepted.sum() > 50 and "type" not in set(gaps.relation)
 
 
+def test_a_rule_of_the_users_never_concludes_a_type(run):
+    rules = "works_for(X, K) -> type(K, 'Country') ."
+    model = Model.open(run, settings={"joint.rules": rules, "predict.include": ["works_for"]})
+    gaps = model.predict().to_pandas()
+    assert len(gaps) and not gaps.accepted.any()
+    assert gaps.evidence.str.contains("—type→ Country (not stored)", regex=False).all()
+
+
 def test_spark_gives_the_same_audit_and_a_new_graph_keeps_the_schema(spark, cli, run, planted, tmp_path, monkeypatch):
     copy = shutil.copytree(run, tmp_path / "run")
     (tmp_path / "new.tsv").write_text("".join("\t".join(fact) + "\n" for fact in [*typed_world(), *planted]))
