@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Floats, Ints, owners_of, starts_of
+from kglib.psl.atoms import Values
 from kglib.psl.ground_rules import GroundRules, Penalties, concatenate, sums_by
 from kglib.psl.multipliers import NEGLIGIBLE
 from kglib.psl.settings import PslSettings
@@ -29,6 +30,7 @@ class Request(NamedTuple):
     centres: Floats
     agreed: Floats
     looseness: float  # the block's tolerances, as a multiple of the settings'
+    duals: Values  # those of its last reply
 
 
 class Reply(NamedTuple):
@@ -42,6 +44,7 @@ class Reply(NamedTuple):
     hard_offset: float
     hard_dual: float
     conflict: Report
+    duals: Values  # by row, of the linear and hard rules that act; the values imply the others
 
 
 def weight_on_atoms(rows: GroundRules, penalties: Penalties, atom_count: int) -> Floats:
@@ -60,12 +63,15 @@ def solve_block(
     proximal = GroundRules(np.arange(len(shared) + 1), shared, roots, -roots * request.centres[shared], rule).typed()
     extended = Penalties._make(np.append(old, new) for old, new in zip(penalties, (0.5, True, True), strict=True))
     limits = {name: request.looseness * getattr(settings, name) for name in ("tolerance", "feasibility")}
-    optimum = solve(concatenate([rows, proximal]), extended, request.start, settings.model_copy(update=limits))
+    earlier = np.full(count + len(shared), np.nan)
+    earlier[request.duals.ids] = request.duals.values
+    optimum = solve(concatenate([rows, proximal]), extended, request.start, settings.model_copy(update=limits), earlier)
     duals, weights, squared = optimum.duals[:count], penalties.weights[rows.rules], penalties.squared[rows.rules]
     hard, curved, owners = np.isinf(weights), squared & (weights > 0), owners_of(rows.starts)
     slopes = duals[owners] * rows.coefficients
     values = np.where(request.rho > 0, request.agreed, optimum.values)
     effort = replace(optimum.report, objective=0.0, gap=0.0, violation=0.0, violated_constraints=0, components=0)
+    acting = np.flatnonzero((duals != 0) & ~curved)
     reply = Reply(
         values=optimum.values,
         report=Report.total([assess(rows, penalties, values, settings.feasibility), effort]),
@@ -75,6 +81,7 @@ def solve_block(
         hard_offset=float(duals[hard] @ rows.constants[hard]),
         hard_dual=float(np.abs(duals[hard]).sum()),
         conflict=conflict_of(rows, penalties, duals) if hard.any() else Report(),
+        duals=Values(acting.astype(np.int32), duals[acting]),
     )
     return reply, duals
 
@@ -123,13 +130,15 @@ def reach_consensus(
 
     # The iterate is each copy's value plus its scaled multiplier; the multipliers of an atom's copies add up to 0.
     iterate = local = start[atoms]
-    bound = 0.0
+    bound, duals = 0.0, [Values(np.zeros(0, np.int32), np.zeros(0))] * len(block_atoms)
     anderson, seconds, balance, looseness = Anderson(), 0.0, np.zeros(2), FIRST_LOOSENESS
     for rounds in range(1, settings.max_rounds + 1):
         mean = (summed(iterate) / copies)[atoms]
         everything = np.array([local, rho * shared, 2 * mean - iterate, np.clip(mean, 0, 1)])
-        requests = [Request._make((*own, looseness)) for own in np.split(everything, cuts, axis=1)]
+        blocks = zip(np.split(everything, cuts, axis=1), duals, strict=True)
+        requests = [Request._make((*own, looseness, earlier)) for own, earlier in blocks]
         replies = run_round(requests)
+        duals = [reply.duals for reply in replies]
         local = np.concatenate([reply.values for reply in replies])
         report = Report.total([reply.report for reply in replies])
         gradient = summed(np.concatenate([reply.gradient for reply in replies]))
@@ -146,8 +155,10 @@ def reach_consensus(
             report = replace(report, converged=False, contradictory_rules=tuple(sorted(rules)))
         if report.converged or report.contradictory_rules:
             break
-        image = np.where(shared, iterate + local - mean, iterate)
-        iterate = anderson.next_point(metric * iterate, metric * image) / metric
+        point, image = metric * iterate, np.where(shared, iterate + local - mean, iterate)
+        # Its history is most of the driver's memory, so it covers only the atoms that blocks share.
+        iterate = image.copy()
+        iterate[shared] = anderson.next_point(point[shared], (metric * image)[shared]) / metric[shared]
         drift = (summed(local) / copies)[atoms] - mean
         balance += np.log([np.linalg.norm(metric * part * shared) + 1e-300 for part in (local - mean - drift, drift)])
         if rounds % REBALANCE_ROUNDS == 0:

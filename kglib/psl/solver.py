@@ -89,7 +89,7 @@ def solve(
     settings: PslSettings | None = None,
     duals: Floats | None = None,
 ) -> Optimum:
-    """Solve each connected component from `start`, which has a value for each atom, and from earlier `duals`.
+    """Solve each connected component from `start`, which has a value for each atom, and from earlier `duals` or NaN.
 
     >>> rows = GroundRules([0, 1, 2], atoms=[0, 0], coefficients=[-1, 1], constants=[1, 0], rules=[0, 1])
     >>> solve(rows, Penalties([3, 1], squared=[True, True], equality=[False, False]), np.zeros(1)).values.round(3)
@@ -99,11 +99,12 @@ def solve(
     rows, penalties, values = rows.typed(), penalties.typed(), np.clip(np.array(start, np.float64), 0, 1)
     _check(rows, penalties, values)
     problem = Problem(rows, penalties, _ranges(penalties))
-    if duals is None:
-        duals = np.empty(len(rows.rules))
-        implied_duals(problem, values, duals)
-    else:
-        duals = np.clip(duals, problem.ranges.least[rows.rules], problem.ranges.most[rows.rules])
+    earlier, duals = duals, np.empty(len(rows.rules))
+    implied_duals(problem, values, duals)
+    if earlier is not None:
+        known = ~np.isnan(earlier)
+        least, most = problem.ranges.least[rows.rules[known]], problem.ranges.most[rows.rules[known]]
+        duals[known] = np.clip(earlier[known], least, most)
     component = components(rows.starts, rows.atoms, len(values))
     limits = Limits(settings.tolerance, settings.feasibility, settings.max_iterations)
     outcomes, sweeps, gap = _solve_apart(problem, values, duals, component, limits)
