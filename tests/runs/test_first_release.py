@@ -21,7 +21,7 @@ def test_a_run_ranks_as_well_as_it_did(cli, stored, name):
     before = mrr()
     code, printed = cli("evaluate", "--run", stored / name, "--test", stored / "test.tsv")
     assert code == 0, printed
-    assert mrr() == pytest.approx(before, abs=0.01)
+    assert mrr() == pytest.approx(before, abs=0.02)  # on these 174 facts, another sample of walks moves it by .01
 
 
 @pytest.mark.parametrize("name", ["run", "hiri-run", "store"])
