@@ -17,6 +17,7 @@ from kglib.graph.settings import HoldOutSettings
 from kglib.io.settings import OutputSettings
 from kglib.kgipsl.settings import StageSettings
 from kglib.ranking.errors.settings import DetectorSettings, SuspectSettings
+from kglib.ranking.screening.settings import ScreenSettings
 from kglib.report.settings import ReviewSettings
 from kglib.store.settings import NightlySettings
 
@@ -47,6 +48,7 @@ class Settings(StageSettings):
     nightly: NightlySettings = Field(default_factory=NightlySettings)
     output: OutputSettings = Field(default_factory=OutputSettings)
     review: ReviewSettings = Field(default_factory=ReviewSettings)
+    screen: ScreenSettings = Field(default_factory=ScreenSettings)
     suspects: SuspectSettings = Field(default_factory=SuspectSettings)
 
 

@@ -80,6 +80,7 @@ def run(
         print_graph(report.findings.graph)
         print_decisions(report.findings.decisions)
         print_metrics(report.findings.metrics)
+        click.echo("\n".join(["", *report.findings.coverage]))
         print_predictions(report.findings)
         click.echo(f"\nThe run is in {folder}; open {report.file} for the whole report.")
         click.echo(f"To accept or reject its facts, open {folder / REVIEW}.")

@@ -9,6 +9,7 @@ from kglib.cli.decisions import print_decisions
 from kglib.cli.learning import attributes_option, decisions_option, schema_option
 from kglib.cli.options import job_session, lazy_session, settings_options
 from kglib.cli.printing import printable
+from kglib.report.coverage import coverage_sentences
 from kglib.spark.engine import running
 
 store_option = click.option("--store", required=True, metavar="DIR", help="The folder of the runs and of CURRENT.")
@@ -54,6 +55,7 @@ def _print_night(summary: dict[str, Any]) -> None:
     click.echo(printable(origin))
     click.echo(f"MRR is {summary['gate']['mrr']:.3f} on {summary['gate']['queries']:,} held-out queries.")
     print_decisions(summary["decisions"])
+    click.echo("\n".join(coverage_sentences(summary["coverage"])))
     click.echo(f"Published {predictions['rows']:,} predictions and {summary['suspects']['rows']:,} suspects.")
     for name, key in (("Predictions", "changes"), ("Suspects", "suspect_changes")):
         if summary[key]:

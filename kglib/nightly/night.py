@@ -123,8 +123,9 @@ class Night:
         self.run.commit(learned=draft.stage("learning", digest(predicted, summary["previous"]), self._learn))
         summary["decisions"] = self.run.decision_summary
         predicted = digest(predicted, self.run.manifest["learned"])
-        summary["predictions"] = draft.stage("predictions", predicted, self._predict)
-        summary["suspects"] = draft.stage("suspects", predicted, self._suspect)
+        summary["predictions"] = dict(draft.stage("predictions", predicted, self._predict))
+        summary["suspects"] = dict(draft.stage("suspects", predicted, self._suspect))
+        summary["coverage"] = summary["predictions"].pop("coverage") | summary["suspects"].pop("coverage")
         nightly = self.settings.nightly
         compared = digest(predicted, summary["previous"], nightly.least_change, nightly.track_nights)
         summary |= draft.stage("changes", compared, self._compare)
@@ -257,10 +258,11 @@ class Night:
             rows = self._write(found, PREDICTIONS).count()
         rejected = with_decision(job.decisions, REJECT)
         kept_out = len(rejected.filter(pc.invert(pc.or_(rejected["in_dump"], rejected["mirror"]))))
-        return {"rows": rows, "rejected": kept_out, "reject_list": len(self._reject_list())}
+        return {"rows": rows, "rejected": kept_out, "reject_list": len(self._reject_list()), "coverage": job.coverage}
 
     def _suspect(self) -> Result:
-        return {"rows": self._write(find_suspects(self._job(), Output()), SUSPECTS).count()}
+        job = self._job()
+        return {"rows": self._write(find_suspects(job, Output()), SUSPECTS).count(), "coverage": job.coverage}
 
     def _compare(self) -> Result:
         return compare_runs(self._job(), self.summary, self.live, self.store.guard) if self.live else NO_COMPARISON
@@ -270,6 +272,7 @@ class Night:
         if self.live and self.summary[CHANGES]:
             of_suspects = self._read(job, SUSPECT_CHANGES) if self.summary[SUSPECT_CHANGES] else None
             changes = Changes(self._read(job, CHANGES), self.summary, self.live.summary, of_suspects)
+        job.coverage.update(self.summary["coverage"])
         self.run.write_json(METRICS, metrics)
         write_program(self.run, self.settings)
         seconds = self.summary["seconds"] | self.draft.seconds

@@ -16,11 +16,16 @@ ROUNDS = 8  # of handing on what the full relations could not take
 
 
 def gap_budgets(relations: pa.Table, settings: PredictSettings) -> Ints:
-    """The queries of each row of `StoredGraph.relations`: by the root of its size, up to its plausible entities."""
+    """The queries of each row of `StoredGraph.relations`: by the root of its size, up to its plausible entities.
+
+    With no budget, a guess at those entities.
+    """
     names, sizes = relations["name"].to_pylist(), relations["facts"].to_numpy()
     matching_relations(names, (*settings.include, *settings.exclude))
     members = np.maximum(relations["heads"].to_numpy(), relations["tails"].to_numpy())
     room = np.where(chosen_relations(names, settings), 2 * members + EXTRA_ENTITIES, 0)
+    if settings.budget is None:
+        return room
     shares = np.zeros(len(names))
     for _ in range(ROUNDS):
         open_sizes = np.where(shares < room, sizes, 0)

@@ -147,7 +147,7 @@ class Scorer:
     ) -> None:
         self.decided = decided
         self.index, self.models, self.shared, self.settings = index, models, shared, settings
-        self._workspace = Workspace()
+        self.workspace = Workspace()
         self._ready: EdgeTypeScorer | None = None
 
     def of(self, edge_type: int) -> EdgeTypeScorer:
@@ -155,7 +155,7 @@ class Scorer:
         if self._ready is None or self._ready.edge_type != edge_type:
             model = self.model(int(edge_type))
             self._ready = EdgeTypeScorer(
-                self.index, int(edge_type), model, self.shared, self.settings, self._workspace, self.decided
+                self.index, int(edge_type), model, self.shared, self.settings, self.workspace, self.decided
             )
         return self._ready
 

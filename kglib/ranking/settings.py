@@ -47,8 +47,8 @@ class PredictSettings(Section):
     """The most answers listed for one query."""
     likely: int = Field(default=1000, ge=0, le=10_000)
     """With no queries given, answers of probability one half or more are listed beyond `top`, up to this many."""
-    budget: int = Field(default=100_000, ge=1)
-    """With no queries given, the (entity, relation) pairs that are asked."""
+    budget: int | None = Field(default=None, ge=1)
+    """With no queries given, the most (entity, relation) pairs that are asked. Unset: all that are plausible."""
     min_probability: float = Field(default=0.1, ge=0, le=1)
     """With no queries given, the least probability that is listed."""
     precision: float = Field(default=0.9, ge=0.5, le=1)

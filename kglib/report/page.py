@@ -32,6 +32,7 @@ class Findings:
     seconds: dict[str, float]
     relations: list[str]  # all of the graph's
     labels: dict[str, str]  # of the relations, and of the entities in the rows
+    coverage: list[str] = field(default_factory=list)  # sentences
     decisions: dict[str, Any] | None = None  # their numbers, and what their random sample measures
     tonight: dict[str, Any] | None = None  # the summaries of `nightly`, and examples of the changes between them
     last_night: dict[str, Any] | None = None

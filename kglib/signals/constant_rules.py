@@ -12,10 +12,20 @@ from kglib.arrays import Floats, Ints
 from kglib.graph.adjacency import Query
 from kglib.graph.wording import Edge, Wording
 from kglib.jit import kernel
-from kglib.signals.rule_counting import ANSWER_SIDE, BEST, FEATURES, SIDE_WIDTH, answer_rules, asker_rules, new_tally
+from kglib.signals.rule_counting import (
+    ANSWER_SIDE,
+    BEST,
+    FEATURES,
+    SIDE_WIDTH,
+    RuleBudget,
+    answer_rules,
+    asker_rules,
+    new_tally,
+)
 from kglib.signals.signal import Reason, Signal, SignalContext
 
 LEAST_HITS = 3  # of a rule that is shown as evidence
+BUDGET = RuleBudget()
 
 
 @kernel
@@ -41,7 +51,7 @@ class ConstantRules(Signal):
         self._tally = context.walker.workspace.memory(new_tally)
 
     def propose(self, query: Query) -> None:
-        asker_rules(self.graph, self.candidates.slots, self._tally, query)
+        asker_rules(self.graph, self.candidates.slots, self._tally, query, BUDGET)
         answer_rules(self.graph, self.candidates.slots, self._tally, query)
 
     def fill(self, query: Query, places: Ints) -> Floats:

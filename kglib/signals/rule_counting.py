@@ -25,7 +25,6 @@ UNSEEN = 4  # a rule's confidence is hits / (total + UNSEEN)
 OWN_EDGES = 96
 GROUP_EDGES = 16
 PEER_LOOKUPS = 3072
-LEAST_PEERS = 24
 PEER_ANSWERS = 48
 KNOWN_ANSWERS = 48
 ANSWER_EDGES = 3072
@@ -53,6 +52,15 @@ class Rule(NamedTuple):
     constant: int
     hits: int
     total: int
+
+
+class RuleBudget(NamedTuple):
+    """How much the asker rules of one query may look at."""
+
+    own_edges: int = OWN_EDGES
+    peer_lookups: int = PEER_LOOKUPS  # for all rules together; no more than the default
+    least_peers: int = 24  # of one rule
+    peer_answers: int = PEER_ANSWERS
 
 
 class Tally(NamedTuple):
@@ -108,7 +116,9 @@ def _add_weight(tally: Tally, key: int, weight: float) -> None:
 
 
 @inline_kernel
-def _asker_rule(graph: Graph, candidates: Slots, tally: Tally, query: Query, group: int, edge: int, cap: int) -> None:
+def _asker_rule(
+    graph: Graph, candidates: Slots, tally: Tally, query: Query, group: int, edge: int, cap: int, most_answers: int
+) -> None:
     """Count the rule of one of the asker's edges. Its peers are the others that have such an edge."""
     edge_type, constant = int64(graph.group_edge_type[group]), int64(graph.neighbour[edge])
     first, last = edge_range(graph, constant, inverse(edge_type))
@@ -128,7 +138,7 @@ def _asker_rule(graph: Graph, candidates: Slots, tally: Tally, query: Query, gro
             continue
         answered += 1
         _add_weight(tally, peer, premise / np.sqrt(last - first))
-        answers = sample_group(graph, peer, first_answer, last_answer, PEER_ANSWERS)
+        answers = sample_group(graph, peer, first_answer, last_answer, most_answers)
         for nth in range(answers.count):
             place = place_of(candidates, graph.neighbour[sampled_edge(answers, nth)])
             if place > 0:
@@ -163,27 +173,28 @@ def _neighbour_votes(graph: Graph, candidates: Slots, tally: Tally, query: Query
 
 
 @inner_kernel
-def asker_rules(graph: Graph, candidates: Slots, tally: Tally, query: Query) -> None:
+def asker_rules(graph: Graph, candidates: Slots, tally: Tally, query: Query, budget: RuleBudget) -> None:
     """Forget the last query's votes, and cast those of the rules about this one's entity."""
     for place in range(tally.voted[0]):
         for column in range(len(FEATURES)):
             tally.votes[place, column] = 0
     clear(tally.keyed)
     first_group, last_group = graph.entity_start[query.entity], graph.entity_start[query.entity + 1]
-    groups = min(last_group - first_group, OWN_EDGES)
-    group_cap = max(GROUP_EDGES * 2 // (groups + 1), min(GROUP_EDGES, OWN_EDGES // max(groups // 2, 1)))
+    groups = min(last_group - first_group, budget.own_edges)
+    group_cap = max(GROUP_EDGES * 2 // (groups + 1), min(GROUP_EDGES, budget.own_edges // max(groups // 2, 1)))
     rules = 1
     for number in range(groups):
         group = spaced(first_group, last_group, groups, number)
         rules += min(visible_count(query.hidden, graph.group_start[group], graph.group_start[group + 1]), group_cap)
-    peer_cap = max(LEAST_PEERS, PEER_LOOKUPS // rules)
+    peer_cap = max(budget.least_peers, budget.peer_lookups // rules)
     for number in range(groups):
         group = spaced(first_group, last_group, groups, number)
         edges = sample_group(graph, query.entity, graph.group_start[group], graph.group_start[group + 1], group_cap)
         for nth in range(edges.count):
-            if not is_hidden(query.hidden, sampled_edge(edges, nth)):
-                _asker_rule(graph, candidates, tally, query, group, sampled_edge(edges, nth), peer_cap)
-    _neighbour_votes(graph, candidates, tally, query)
+            edge = sampled_edge(edges, nth)
+            if not is_hidden(query.hidden, edge):
+                _asker_rule(graph, candidates, tally, query, group, edge, peer_cap, budget.peer_answers)
+    tally.voted[0] = candidates.used[0]
 
 
 @inline_kernel
@@ -231,7 +242,8 @@ def _lowest_level(graph: Graph, tally: Tally) -> int:
 
 @inner_kernel
 def answer_rules(graph: Graph, candidates: Slots, tally: Tally, query: Query) -> None:
-    """Cast the votes of the rules about the query's known answers. It follows `asker_rules`."""
+    """Cast the votes of the peers that `asker_rules` has just met, and of the rules about the known answers."""
+    _neighbour_votes(graph, candidates, tally, query)
     clear(tally.keyed)
     _count_answer_edges(graph, tally, query)
     first_known, last_known = edge_range(graph, query.entity, query.edge_type)

@@ -61,6 +61,7 @@ class Job:
     session: Session
     run: Run
     settings: Settings
+    coverage: dict[str, float | None] = field(default_factory=dict, init=False)  # what its two lists looked at
     _by_top: dict[int, Job] = field(default_factory=dict, init=False)  # the last of `with_top`, which stays open
 
     def with_top(self, top: int | None) -> Job:

@@ -22,7 +22,7 @@ from kglib.workflows import audit
 from kglib.workflows.inputs import read_facts
 from kglib.workflows.job import Job, Output
 from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids, with_labels
-from kglib.workflows.schema_checking import obeying_schema, violating_facts
+from kglib.workflows.schema_checking import obeying_schema
 
 if TYPE_CHECKING:
     from kglib.io.readers.sources import Source
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 ORDER: list[SortKey] = [("probability", "descending")]
 ORDER += [(part, "ascending") for part in PARTS]
 QUERIES_PER_FACT = 2  # one from each end
-SCANNED_PER_QUERY = 500  # stored facts that an audit looks through for its sample in the time of one query
 
 
 def score_triples(job: Job, source: Source, output: Output) -> Table:
@@ -47,9 +46,7 @@ def score_triples(job: Job, source: Source, output: Output) -> Table:
 
 def audit_graph(job: Job, budget: int | None, output: Output) -> Table:
     """A verdict on each stored fact, or on about `budget` of them, the most doubtful first."""
-    facts = job.run.graph.summary["facts"]
-    judged = min(facts, (budget or facts) + violating_facts(job.run.graph))
-    spark = job.spark_for(audit.QUERIES_PER_FACT * judged + facts / SCANNED_PER_QUERY)
+    spark = job.spark_for(audit.audit_cost(job.run.graph, budget))
     with job.scratch(output) as scratch, stage(spark, "audit"):
         joint = job.joint(spark)
         verdicts = with_labels(audit.audit(joint, budget), joint.view.graph)

@@ -14,27 +14,25 @@ from kglib.errors import InputError
 from kglib.graph.edge_types import backward, forward
 from kglib.graph.lookup import unknown_name
 from kglib.kgipsl.stage import JointStage, Purpose
-from kglib.ranking.answers import ANSWER_SCHEMA, best_answers, gap_queries
+from kglib.ranking.answers import ANSWER_SCHEMA, best_answers
 from kglib.ranking.gap_budgets import gap_budgets, matching_relations
 from kglib.ranking.stored import ModelView
 from kglib.spark.progress import log, stage
-from kglib.spark.table import SortKey, Table, distribute, groups_of, on_engine
-from kglib.spark.tasks import pack, task_count
+from kglib.spark.table import SortKey, Table, groups_of, on_engine
+from kglib.workflows.gap_listing import QUERY_SCHEMA, list_gaps
 from kglib.workflows.inputs import read_queries
 from kglib.workflows.job import Job, Output
-from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids, with_labels
+from kglib.workflows.queries import is_known, spread, unknown_part, with_columns, with_ids, with_labels
 from kglib.workflows.schema_checking import closed_by_schema, obeying_schema
 
 if TYPE_CHECKING:
     from kglib.io.readers.sources import Source
 
-QUERY_SCHEMA = pa.schema([("relation", pa.string()), *QUERY_FIELDS])
 GAP_ORDER: list[SortKey] = [("probability", "descending"), ("score", "descending")]
 GAP_ORDER += [(part, "ascending") for part in PARTS]
 ANSWER_ORDER: list[SortKey] = [(name, "ascending") for name in ("asked", "relation", "missing", "rank")]
 BATCH_QUERIES = 2048
 USUAL_ANSWERS = 10  # a gap query seldom has more that are probable enough to list
-CHOSEN_PER_QUERY = 20  # gap queries that are chosen in the time that one is answered
 
 
 def predict(job: Job, queries: Source | None, output: Output) -> Table:
@@ -43,32 +41,20 @@ def predict(job: Job, queries: Source | None, output: Output) -> Table:
 
 
 def fill_gaps(job: Job, output: Output) -> Table:
-    """The likeliest missing facts, the most probable first."""
+    """The likeliest missing facts, the most probable first. What was asked goes into the job's `coverage`."""
     graph, settings = job.run.graph, job.settings.predict
-    budgets, names = gap_budgets(graph.relations, settings), graph.relations["name"].to_pylist()
+    budgets = gap_budgets(graph.relations, settings)
     budgets[closed_by_schema(graph)] = 0
-    budgets[matching_relations(names, job.settings.joint.closed)] = 0
-    relations, total = np.flatnonzero(budgets).tolist(), int(budgets.sum())
-    each = min(settings.top, USUAL_ANSWERS)
-    spark = job.spark_for(total)
+    budgets[matching_relations(graph.relations["name"].to_pylist(), job.settings.joint.closed)] = 0
+    spark = job.spark_for(budgets.sum())
     joint = job.joint(spark)
     model = joint.view
-
-    def choose(group: list[int]) -> Iterator[pa.RecordBatch]:
-        for relation in group:
-            edge_type, entities = gap_queries(model.scorer, relation, int(budgets[relation]))
-            count = len(entities)
-            yield pa.record_batch(
-                [pa.repeat(names[relation], count), [edge_type] * count, entities], QUERY_SCHEMA.names
-            )
-
     with job.scratch(output) as scratch, stage(spark, "fill gaps"):
-        groups = pack(relations, graph.sizes[relations], task_count(spark, total / CHOSEN_PER_QUERY))
-        queries = spread(
-            distribute(spark, groups, choose, QUERY_SCHEMA), dict(zip(names, budgets.tolist(), strict=True))
-        )
-        judged = joint(_best_answers(queries, model, settings.min_probability), Purpose.GAPS, total * each)
-        judged = with_labels(obeying_schema(joint, judged, total * each), model.graph)
+        gaps = list_gaps(joint, job.settings, budgets, scratch)
+        job.coverage.update(gaps.coverage)
+        queries, most = spread(gaps.queries, gaps.counts), sum(gaps.counts.values()) * min(settings.top, USUAL_ANSWERS)
+        judged = joint(_best_answers(queries, model, settings.min_probability), Purpose.GAPS, most)
+        judged = with_labels(obeying_schema(joint, judged, most), model.graph)
         return output.deliver(joint.checked(judged.save(scratch / "unsorted")), GAP_ORDER)
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from kglib.io.locations import Location
 from kglib.report import review_order, selection
+from kglib.report.coverage import coverage_sentences
 from kglib.report.page import Findings, render
 from kglib.report.selection import Rows
 from kglib.spark.engine import running
@@ -77,6 +78,7 @@ def write_report(
             predictions=new,
             implied=implied,
             audited=min(facts, job.settings.suspects.budget or facts),
+            coverage=coverage_sentences(job.coverage),
             doubted=suspects.count(),
             suspects=doubted,
             rules=sorted(rules, key=lambda rule: relations.index(rule["relation"])),

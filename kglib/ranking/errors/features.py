@@ -10,6 +10,7 @@ import numpy as np
 
 from kglib.arrays import Floats
 from kglib.graph.hiding import hide_links
+from kglib.graph.index import Index
 from kglib.ranking.answers import Ends
 from kglib.ranking.calibration import LOWEST_SCORE
 from kglib.ranking.errors.attributes import (
@@ -76,13 +77,20 @@ def _judge_tails(scorer: Scorer, edge_type: int, cases: Cases) -> list[Verdict]:
 
 def features_of(scorer: Scorer, survey: Survey, statistics: Mapping[str, float], cases: Cases, ends: Ends) -> Features:
     """By `FEATURE_NAMES`. `statistics` are the relation's at training, so that they do not drift across a split."""
-    index = scorer.index
+    features = lookup_features(scorer.index, survey, statistics, cases)
+    features |= _path_features(scorer, "tail", ends[0], cases) | _path_features(scorer, "head", ends[1], cases.turned())
+    features["score"] = (features["head_score"] + features["tail_score"]) / 2
+    features |= {name: np.minimum(features[f"head_{name}"], features[f"tail_{name}"]) for name in ("rank", "gap")}
+    return features | _reversed_features(scorer, survey, cases, features)
+
+
+def lookup_features(index: Index, survey: Survey, statistics: Mapping[str, float], cases: Cases) -> Features:
+    """Those that need no walk."""
     features: Features = {name: np.full(len(cases.heads), statistics[name]) for name in STATISTICS}
     features |= end_features(index.graph, survey, cases) | link_features(index.graph, survey, cases)
-    features |= _path_features(scorer, "tail", ends[0], cases) | _path_features(scorer, "head", ends[1], cases.turned())
     features["name_similarity"] = name_similarity(index, cases.heads, cases.tails)
     features |= AttributeChecker(index, survey.relation).features(cases.heads, cases.tails)
-    return features | _reversed_features(scorer, survey, cases, features) | _combinations(features)
+    return features | _combinations(features)
 
 
 def as_matrix(features: Features) -> Floats:
@@ -126,8 +134,7 @@ def _combinations(features: Features) -> Features:
         return np.array([features[f"{end}_{name}"] for end in ENDS])
 
     return {
-        "score": both("score").mean(axis=0),
-        **{name: both(name).min(axis=0) for name in ("rank", "gap", "fit_mean", "fit_best")},
+        **{name: both(name).min(axis=0) for name in ("fit_mean", "fit_best")},
         "reversed_fit": np.log((both("opposite_fit_mean") + 0.01) / (both("fit_mean") + 0.01)).sum(axis=0),
         "reversed_degree": np.log((both("opposite_degree") + 0.5) / (both("degree") + 0.5)).sum(axis=0),
         "second_value": np.where(both("degree") > 0, both("new_share"), 0).max(axis=0),

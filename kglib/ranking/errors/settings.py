@@ -15,5 +15,5 @@ class DetectorSettings(Section):
 class SuspectSettings(Section):
     """How `run` and `nightly` look for wrong facts."""
 
-    budget: int | None = Field(default=5000, ge=1)
-    """The stored facts that are judged, drawn by a hash of their names. Unset: all."""
+    budget: int | None = Field(default=None, ge=1)
+    """About the most stored facts that are judged, drawn by a hash of their names. Unset: all."""

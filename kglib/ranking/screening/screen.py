@@ -1,0 +1,73 @@
+"""A screen: a few trees that guess from look-ups what the full model would say, and the guess that is enough to pass.
+
+It learns from the full model's verdicts on a random sample, in the job that uses it. So it suits the graph and the
+settings at hand, is never stored, and the same sample tells how much it misses.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kglib.arrays import Flags, Floats
+from kglib.ranking.forest import Forest, evaluate, join_forests
+
+TOP_SHARE = 0.01  # at least this share of the sample counts as wanted, however low the full model puts it
+FOLDS = 3
+RISK = 0.2  # that a sample overstates the recall
+ROWS_PER_SAMPLED = 100
+MOST_SAMPLE_GROWTH = 10
+PARAMETERS = {
+    "objective": "cross_entropy",
+    "learning_rate": 0.12,
+    "num_leaves": 20,
+    "max_bin": 63,
+    "feature_fraction": 0.5,
+    "min_sum_hessian_in_leaf": 0.5,
+    "lambda_l2": 3.0,
+    "max_delta_step": 3.0,
+}
+TREES = 70
+
+
+class Screen(NamedTuple):
+    """Tells from rows of features which of them the full model should see."""
+
+    forest: Forest
+    threshold: float
+    passed_share: float  # of the sample
+    recall: float  # the share of the sample's wanted rows that passed, each judged by trees that never saw it
+
+    def passes(self, features: Floats) -> Flags:
+        """For float32 rows like those that it learned from."""
+        return evaluate(self.forest, features) >= self.threshold
+
+
+def sample_size(rows: int, least: int) -> int:
+    """How many of the rows a screen learns from."""
+    return int(np.clip(rows // ROWS_PER_SAMPLED, least, MOST_SAMPLE_GROWTH * least))
+
+
+def fit_screen(features: Floats, log_odds: Floats, recall: float, least_share: float, seed: int) -> Screen:
+    """`log_odds` are the full model's. Rows are wanted if those are positive, or among the sample's highest.
+
+    At least `least_share` of all rows pass, the best guesses first.
+    """
+    import lightgbm  # executors need none of these
+    from scipy import special, stats
+
+    from kglib.ranking.boosting import COMMON, forest_from_booster
+
+    level = min(0.0, float(np.quantile(log_odds, 1 - TOP_SHARE)))
+    targets, folds = special.expit(log_odds - level), np.arange(len(features)) % FOLDS
+    forests, guesses = [], np.empty(len(features), np.float32)
+    for fold in range(FOLDS):
+        dataset = lightgbm.Dataset(features[folds != fold], targets[folds != fold])
+        forests.append(forest_from_booster(lightgbm.train({**COMMON, **PARAMETERS, "seed": seed}, dataset, TREES)))
+        guesses[folds == fold] = evaluate(forests[-1], features[folds == fold])
+    forest, wanted = join_forests(forests, 1 / FOLDS), np.sort(guesses[log_odds > level])
+    threshold = np.quantile(guesses, 1 - least_share)
+    if len(wanted):
+        may_miss = int(stats.binom.ppf(RISK, len(wanted), 1 - recall))
+        threshold = min(threshold, wanted[max(may_miss - 1, 0)])
+    kept = np.mean(wanted >= threshold) if len(wanted) else 1.0
+    return Screen(forest, float(threshold), float(np.mean(guesses >= threshold)), float(kept))

@@ -1,0 +1,26 @@
+"""Says what a run's two lists looked at."""
+
+from collections.abc import Mapping
+
+
+def coverage_sentences(coverage: Mapping[str, float | None]) -> list[str]:
+    """One for the gaps and one for the stored facts, of those that the job has looked at."""
+    sentences = []
+    if "gaps_asked" in coverage:
+        asked = f"Asked all {coverage['gaps_asked']:,} plausible gaps"
+        if coverage["gaps_plausible"] is None:
+            asked = f"Asked {coverage['gaps_asked']:,} gaps, under the cap of predict.budget"
+        sentences.append(asked + _screened(coverage["gaps_asked_in_full"], coverage["gaps_recall"], "likeliest"))
+    if "facts_judged" in coverage:
+        judged = f"Judged all {coverage['facts_stored']:,} stored facts"
+        if coverage["facts_judged"] != coverage["facts_stored"]:
+            judged = f"Judged {coverage['facts_judged']:,} of {coverage['facts_stored']:,} stored facts"
+        passed = _screened(coverage["facts_judged_in_full"], coverage["facts_recall"], "most doubtful")
+        sentences.append(judged + passed)
+    return sentences
+
+
+def _screened(passed: float | None, recall: float | None, wanted: str) -> str:
+    if recall is None:
+        return "."
+    return f"; a screen passed {passed:,} to the full model, among them about {recall:.0%} of the {wanted}."

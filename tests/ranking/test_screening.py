@@ -1,0 +1,72 @@
+"""The screens' look-ups against slow versions, and their promise of recall."""
+
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from kglib.graph.edge_types import forward
+from kglib.hiri.trie import pad
+from kglib.hiri.walker import Workspace
+from kglib.ranking.errors.lookups import Cases
+from kglib.ranking.screening import facts, gaps
+from kglib.ranking.screening.screen import fit_screen
+from tests.graphs import all_paths, index_of, matrices_of, random_triples, scorer_of
+
+
+def walks(matrices, path, start):
+    """All the sequences of entities along a path type."""
+    found = [(start,)]
+    for edge_type in path:
+        found = [(*stops, other) for stops in found for other in np.flatnonzero(matrices[edge_type, stops[-1]])]
+    return found
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fact_has_the_paths_that_avoid_its_own_ends(tmp_path, seed):
+    triples = random_triples(seed, entities=12, relations=2, facts=40)
+    index, paths = index_of(triples, tmp_path), [path for path in all_paths(4, 3) if len(path) > 1]
+    matrices, confidences = matrices_of(index, triples), np.random.default_rng(seed).random(len(paths), np.float32)
+    heads, tails = (ends.copy() for ends in np.nonzero(matrices[0] & ~np.eye(len(index.entities), dtype=bool)))
+    found = facts.path_support(index.graph, Cases.stored(heads, tails), forward(0), pad(*paths), confidences)
+    for row, head, tail in zip(found, heads, tails, strict=True):
+        joining = [
+            confidence
+            for path, confidence in zip(paths, confidences, strict=True)
+            if any(stops[-1] == tail and not {head, tail} & set(stops[1:-1]) for stops in walks(matrices, path, head))
+        ]
+        assert row == pytest.approx([max(joining, default=0), sum(joining), len(joining), 1], rel=1e-5)
+
+
+def test_a_fact_has_the_rules_of_its_head_without_itself(tmp_path):
+    born = [(name, "born_in", "Lyon") for name in "abcd"]
+    index = index_of([*born, ("a", "speaks", "French"), ("b", "speaks", "French"), ("c", "speaks", "Thai")], tmp_path)
+    heads, tails = (np.array(list(map(index.entities.find, ends))) for ends in ("ac", ["French", "Thai"]))
+    found = facts.rule_support(index.graph, Cases.stored(heads, tails), forward(index.relations.find("speaks")))
+    one_of_three = 1 / (3 + facts.UNSEEN)
+    assert found == pytest.approx(np.array([[one_of_three, one_of_three, 1, 2], [0, 0, 0, 2]]))
+
+
+def test_a_gap_counts_only_the_answers_that_it_lacks(tmp_path):
+    married = [("a", "married", "b"), ("b", "married", "a"), ("c", "married", "d")]
+    index = index_of(married, tmp_path)
+    model = scorer_of(index, 0, pad((1,))).model
+    model = replace(model, hits=np.array([90], np.int32), totals=np.array([95], np.int32))
+    scorer = SimpleNamespace(index=index, model=lambda _: model, workspace=Workspace())
+    features, implied = gaps.gap_features(scorer, 0, np.array(list(map(index.entities.find, "abcd"))))
+    assert implied.tolist() == [False, False, False, True]
+    assert features[:, gaps.PATH_BEST] == pytest.approx([0, 0, 0, 0.9])
+    assert features[:, gaps.PATH_KNOWN] == pytest.approx([0.9, 0.9, 0, 0])
+
+
+@pytest.mark.parametrize(("noise", "most_passed"), [(0.2, 0.06), (30, 1.0)])
+def test_a_screen_keeps_its_recall_on_new_rows_however_little_it_can_tell(noise, most_passed):
+    random = np.random.default_rng(0)
+    features = random.normal(size=(220_000, 4)).astype(np.float32)
+    log_odds = 2 * features[:, 0] + features[:, 1] + noise * random.normal(size=len(features)) - 6 - 3 * noise
+    screen = fit_screen(features[:20_000], log_odds[:20_000], recall=0.96, least_share=0.01, seed=0)
+    passed, wanted = screen.passes(features), log_odds > np.quantile(log_odds, 0.99)
+    assert passed[wanted].mean() >= 0.95
+    assert passed.mean() <= most_passed
+    assert passed.mean() == pytest.approx(screen.passed_share, abs=0.06)
