@@ -124,9 +124,9 @@ def test_the_kind_of_error_that_the_stored_facts_hold_is_not_excused():
     detector = fit_detector(Examples(features, kinds, np.zeros(4000, bool), {}), seed=0)
     log_ratios, named = detector.detect(features[:2000])
     assert 0.02 < detector.error_share < 0.06  # it errs low
-    # The few true facts that happen to look like a second value are rightly doubted too.
-    compared = np.flatnonzero(features[:2000, column("second_value")] < 2)
-    assert (compared[np.argsort(-log_ratios[compared])[:80]] < 100).mean() > 0.95
+    # Only the true facts that happen to lie far out on a feature may rank among the errors.
+    ordinary = log_ratios[100:][features[100:2000].max(axis=1) < 2]
+    assert (log_ratios[:100] > ordinary.max()).mean() > 0.95
     assert np.median(log_ratios[:100]) > np.log(10)
     assert named[:100].count("reversed") > 95
     assert fit_detector(Examples(features[1950:2050], kinds[1950:2050], np.zeros(100, bool), {}), seed=0) is None
