@@ -4,6 +4,8 @@ The random sample depends on nothing but the probability, so it shows how often 
 were chosen by people, who may well mark only what is wrong. As in a case-control study, such a choice changes the
 intercept of a logistic regression and no other weight. So they get an intercept of their own, which is then dropped.
 Where they agree with the sample, that intercept shrinks to nothing, and they sharpen the level too.
+
+Without a sample, decisions only reorder facts: at any log-odds, their shifts are made to cancel out.
 """
 
 from collections import Counter
@@ -74,8 +76,12 @@ def _fit_regression(examples: Examples, names: Sequence[str], records: dict[str,
     indicators = examples.relations[:, None] == np.array(relations, object)
     groups: list[np.ndarray] = [np.ones((count, 1)), ~examples.sampled[:, None], standard[:, :1], standard[:, 1:]]
     groups += [indicators, indicators * standard[:, :1]]
-    priors = PRIORS if examples.sampled.sum() >= LEAST_EXAMPLES else PRIORS | {"chosen": UNKNOWN_CHOICE}
+    has_sample = examples.sampled.sum() >= LEAST_EXAMPLES
+    priors = PRIORS if has_sample else PRIORS | {"chosen": UNKNOWN_CHOICE}
     level, _, slope, by_feature, levels, slopes = _fit_weights(groups, list(priors.values()), examples)
+    if not has_sample:
+        shifts = np.hstack(groups[3:]) @ np.concatenate([by_feature, levels, slopes])
+        level, slope = np.split(-np.linalg.lstsq(np.hstack([groups[0], groups[2]]), shifts, rcond=None)[0], 2)
     by_feature = by_feature / scales[1:]
     slope = np.maximum(slope, LEAST_SLOPE)
     slopes = np.maximum(slopes, LEAST_SLOPE - slope)

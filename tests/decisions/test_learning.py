@@ -43,6 +43,17 @@ def test_people_who_mostly_mark_what_is_wrong_teach_the_shape_and_not_the_level(
     assert errors[0] < errors[1] < error_of(None, *unseen) / 2 and errors[0] < naive / 3
 
 
+def test_without_a_sample_decisions_reorder_facts_and_leave_each_band_its_level():
+    examples, _ = made_up(np.random.default_rng(0), 2000)
+    # Those of one relation were mostly accepted, whatever their probability.
+    positive = np.random.default_rng(1).random(2000) < np.where(examples.relations == "high", 0.95, 0.7)
+    adjustment, _ = fit_adjustment(examples._replace(sampled=~examples.sampled, positive=positive), NAMES)
+    high, low = (adjustment.of_relation(name, NAMES).shifts(*examples[:2]) for name in ("high", "low"))
+    shifts = np.where(examples.relations == "high", high, low)
+    assert (high - low).mean() > 1
+    assert max(abs(shifts[side].mean()) for side in (examples.log_odds < -1, examples.log_odds > 1)) < 0.15
+
+
 def test_a_list_of_rejections_teaches_nothing_and_implied_facts_go_by_their_record():
     examples, _ = made_up(np.random.default_rng(0), 400)
     assert fit_adjustment(examples._replace(sampled=~examples.sampled).take(~examples.positive), NAMES) == (None, 0)
