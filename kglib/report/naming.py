@@ -17,7 +17,8 @@ def short_name(name: str, parts: int = 1) -> str:
     if iri := IRI.fullmatch(name):
         return unquote(iri[1]) if parts == 1 else name
     if PROPERTIES.fullmatch(name):
-        return " › ".join(": ".join(path.split("/")[-parts:]) for path in name.split(".")).replace("_", " ")
+        first, *others = (path.split("/") for path in name.split("."))
+        return " › ".join([": ".join(first[-parts:]), *(path[-1] for path in others)]).replace("_", " ")
     return name
 
 

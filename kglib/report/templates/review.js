@@ -115,7 +115,7 @@ function drawRow(item, place) {
       "div",
       "fact",
       element("p", "head", plainName(head)),
-      element("p", "rest", plainName(relation, "relation"), plainName(tail)),
+      element("p", "rest", element("bdi", "relation", titleOf(relation).split(" › ").at(-1)), plainName(tail)),
     ),
     element("span", "mark", MARKS[statusOf(item)]),
   );
@@ -150,7 +150,7 @@ function drawClaim(item) {
   const part = (number, position) => {
     const { name, title } = names[number];
     const full = title && element("small", "", element("bdi", "", name.slice(0, 200)));
-    return element("span", position === 1 ? "relation" : "", linkedName(number), full);
+    return element("span", position === 1 ? "relation" : "", linkedName(number), " ", full);
   };
   const gauge = element("div", `gauge ${item.list}`, element("b", "", percent(item.probability)), "likely true");
   gauge.style.setProperty("--share", `${100 * item.probability}%`);
@@ -173,7 +173,9 @@ function drawItem(item) {
     const [end, entity] = item.alternative;
     parts.push(element("p", "aside", `A likelier ${end}: `, element("b", "", linkedName(entity))));
   }
-  if (item.mirror) {
+  if (item.mirror?.[1] === item.fact[1]) {
+    parts.push(element("p", "aside", "Your decision also holds the other way round."));
+  } else if (item.mirror) {
     const [head, relation, tail] = item.mirror;
     const mirror = [plainName(head), " ", plainName(relation, "relation"), " ", plainName(tail)];
     parts.push(element("p", "aside", "Your decision also holds for its mirror: ", ...mirror));
