@@ -44,5 +44,6 @@ def test_the_next_night_obeys_the_file_that_the_page_saved(spark, browser, dumps
     assert summary["decisions"]["measured"]["predictions"]["sampled"] == sampled >= len(drawn)
     report = Page((live(store) / "report.html").read_text()).text
     assert "Track record" in report and f"{sampled} drawn at random" in report and "from decisions" in report
+    assert f"{summary['suspects']['rows']} stored fact" in report
     page = ReviewPage(browser, live(store) / "review.html", tmp_path)
     assert page.text("#tally").startswith("0 true · 0 wrong")
