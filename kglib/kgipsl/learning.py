@@ -28,6 +28,7 @@ from kglib.psl.margin import fit_weights
 PRIOR_BODIES = 3.0  # a rule's strength starts from what its confidence suggests, with the weight of this many bodies
 CLEAR_GAIN = 3.0  # in standard errors; at 2, a few of some hundred relations would pass by chance
 HEAVIEST = 20.0
+LOWERINGS = (1 / 4, 1 / 16, 1 / 64, 0.0)
 STEPS_PER_FACT = 2  # of stochastic gradient, which gains nothing from seeing a few facts a thousand times
 
 
@@ -96,11 +97,25 @@ class RuleLearner:
         learned = [rule._replace(weight=round(weight, 3)) for rule, weight in zip(mined, weights.tolist(), strict=True)]
         return [rule for rule in learned if rule.weight > 0 or rule.is_constraint]
 
-    def learn_own(self) -> dict[str, float]:
-        """The weight of each of the user's weighted rules, by its title. Without examples it stays as written."""
-        clauses = self._rules.clauses
-        weights, titles = self._fit_weights(clauses, *self._ground(clauses)), np.array([own.title for own in clauses])
-        return {own.title: round(float(weights[titles == own.title].mean()), 3) for own in clauses if not own.hard}
+    def learn_own(self, missing_share: float, held_share: float) -> dict[str, float]:
+        """The weight of each of the user's weighted rules, by its title. Without examples it stays as written.
+
+        The margin loss only orders facts, so each weight is then lowered while that clearly improves probabilities.
+        """
+        clauses, inference = self._rules.clauses, self._inference(self._rules.clauses)
+        grounding, truth = self._ground(clauses)
+        titles, hard = np.array([own.title for own in clauses]), np.array([own.hard for own in clauses])
+        weights = np.where(hard, np.inf, self._fit_weights(clauses, grounding, truth))
+        values, learned = inference.with_weights(weights).infer(grounding).grounding.facts.values, {}
+        for title in dict.fromkeys(titles[~hard].tolist()):
+            fitted = weights[titles == title].mean()  # an equality has two clauses
+            for factor in LOWERINGS:
+                trial = np.where(titles == title, factor * fitted, weights)
+                after = inference.with_weights(trial).infer(grounding).grounding.facts.values
+                if _gain(truth, values, after, missing_share / held_share) > CLEAR_GAIN:
+                    weights, values = trial, after
+            learned[title] = round(float(weights[titles == title].mean()), 3)
+        return learned
 
     def _inference(self, clauses: Sequence[Clause]) -> Inference:
         return Inference.of(clauses, self._rules.settings.psl)

@@ -71,7 +71,7 @@ def learn_joint(session: Session, graph: StoredGraph, model: StoredModel, held: 
         lesson = Lesson(view, settings, Relations.of(graph.relations, settings), found)
         learned = gather(spark, groups, lambda relation: lesson.mined_rules(relation, quotas[relation], held_share))
         own = checked_rules(spark, graph, settings) if settings.joint.learning.own_weights else []
-        own_weights = gather(spark, [[0]], lambda _: lesson.own_weights(own))[0] if own else {}
+        own_weights = gather(spark, [[0]], lambda _: lesson.own_weights(own, held_share))[0] if own else {}
         verdicts, missing_share = _thresholds(found, lesson.relations.names), view.shared.calibration.missing_share
     program = Program(list(chain.from_iterable(learned)), verdicts, missing_share, own_weights=own_weights)
     if any(quota.negatives for quota in quotas):
@@ -118,9 +118,10 @@ class Lesson(NamedTuple):
         learner = self._learner([rule.clause() for rule in mined], LEAST_DERIVED + quota.queries // QUERIES_PER_DERIVED)
         return learner.learn_mined(mined, self.view.shared.calibration.missing_share, held_share)
 
-    def own_weights(self, clauses: list[Clause]) -> dict[str, float]:
+    def own_weights(self, clauses: list[Clause], held_share: float) -> dict[str, float]:
         """Those of the user's weighted rules, by title."""
-        return self._learner(clauses, self.settings.joint.learning.queries).learn_own()
+        learner = self._learner(clauses, self.settings.joint.learning.queries)
+        return learner.learn_own(self.view.shared.calibration.missing_share, held_share)
 
     def _learner(self, clauses: list[Clause], most_derived: int) -> RuleLearner:
         from kglib.kgipsl.learning import RuleLearner  # the solver is slow to load

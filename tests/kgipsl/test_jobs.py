@@ -3,7 +3,7 @@ import json
 import pandas as pd
 import pytest
 
-from kglib import Model, psl
+from kglib import Completer, Model, psl
 from kglib.errors import RuleError
 from kglib.example import world
 
@@ -68,6 +68,20 @@ def test_figure_1_is_inferred_and_explained(cli, tmp_path):
     assert "Mike —lives in→ City B (stored)" in evidence["Mike", "/people/person/nationality", "Country A"]
     assert (found.probability > found.probability_before).sum() >= 5
     assert len(psl.parse_rules((tmp_path / "run" / "program.psl").read_text())) == 1 + 5
+
+
+@pytest.mark.slow
+def test_the_weights_of_the_users_rules_are_learned_on_request(spark, tmp_path):
+    rules = "5: born_in(X, C) -> works_for(X, C) ^2"  # nobody works for a city
+    settings = {"joint.rules": rules, "joint.learning.own_weights": True, "detector.facts": 0}
+    Completer(spark, settings=settings).fit(pd.DataFrame(FACTS, columns=PARTS), path=tmp_path / "run")
+    assert "// Learned weight of your rule `born_in" in (tmp_path / "run" / "program.psl").read_text()
+    person, _, city = next(fact for fact in FACTS if fact[1] == "born_in")
+    written, learned = (
+        Model.open(tmp_path / "run", settings={"joint.learning.own_weights": use}).ask(person, "works_for", city)[0]
+        for use in (False, True)
+    )
+    assert learned.probability < 0.05 < 0.9 < written.probability
 
 
 def test_ask_obeys_a_hard_rule(example_run):

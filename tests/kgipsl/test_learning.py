@@ -44,7 +44,11 @@ def births(case):
     """Predicted birthplaces, from which a citizenship follows and a visit does not."""
     draw, stored, held, priors = random.Random(0), [], [], {}
     for city in range(10):
-        stored += [(f"c{city}", "in", f"k{city}"), ("old", "born_in", f"c{city}")]
+        stored += [
+            (f"c{city}", "in", f"k{city}"),
+            (f"c{city}", "near", f"k{(city + 1) % 10}"),
+            ("old", "born_in", f"c{city}"),
+        ]
         stored += [("old", relation, f"k{city}") for relation in ("citizen", "visited")]
     for person in (f"p{number}" for number in range(300)):
         city = draw.randrange(10)
@@ -73,6 +77,12 @@ def test_a_rule_is_kept_only_where_held_out_facts_bear_it_out(births):
     assert [(rule.kind, rule.subject.relation) for rule in learned] == [("path", "citizen"), ("exclusion", "citizen")]
     assert 0.75 < learned[0].strength <= 0.9
     assert learned[0].weight > 0 == learned[1].weight
+
+
+def test_the_weight_of_a_wrong_rule_of_the_users_is_learned_away(births):
+    rules = [f"2: born_in(X, C) & {link}(C, K) -> citizen(X, K) ^2" for link in ("in", "near")]
+    right, wrong = learner_of(births, births.rules(" ".join([*rules, "in(X, +Y) <= 1 ."]))).learn_own(0.1, 0.1).values()
+    assert wrong < 0.1 < 1 < right
 
 
 def test_each_relation_gets_its_own_threshold_unless_it_has_few_examples():
