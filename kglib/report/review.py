@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 from collections.abc import Mapping
+from importlib.resources import files
 from typing import Any
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from kglib.report.review_order import ListName
 from kglib.report.selection import Rows, entities_in, relations_in, suspect_kind
 from kglib.report.templating import environment, written_now
 
+SCRIPTS = files("kglib") / "report" / "templates" / "review"
 LONGEST_TITLE, LONGEST_SENTENCE = 200, 1000
 
 
@@ -42,7 +44,7 @@ def render_review(
     }
     templates = environment()
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    script = templates.loader.get_source(templates, "review.js")[0]  # type: ignore[union-attr]
+    script = "\n".join((SCRIPTS / f"{part}.js").read_text("utf-8") for part in ("progress", "drawing", "actions"))
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return templates.get_template("review.html").render(
         name=name, written=written_now(), data=data, script=script, script_hash=script_hash
