@@ -2,10 +2,14 @@ import pandas as pd
 import pytest
 
 from kglib.errors import InputError
-from kglib.io.readers.axioms import read_axioms
+from kglib.io.locations import locate
+from kglib.io.readers.axioms import Axiom, read_axioms
 from kglib.io.readers.settings import InputSettings
+from kglib.io.readers.sources import read_triples
 from kglib.schema.axioms import Names
 from kglib.schema.rules import Rule, Step
+from kglib.schema.translation import translate
+from kglib.schema.vocabulary import Vocabulary
 
 FACTS = [("a", relation, "b") for relation in ("mother", "parent", "child", "spouse")] + [("a", "type", "Person")]
 
@@ -106,3 +110,13 @@ def test_a_file_that_is_no_schema_is_refused(tmp_path, name, content, message):
 def test_a_table_is_no_schema():
     with pytest.raises(InputError, match="cannot be a table"):
         read_axioms(None, pd.DataFrame({"head": ["a"]}), InputSettings())
+
+
+def test_shapes_of_the_dump_and_of_the_schema_stay_apart(spark, turtle, tmp_path):
+    shape = ":a :p :b . [] sh:targetClass :A ; sh:property [ sh:path :{} ; sh:maxCount {} ] ."
+    in_dump = read_triples(spark, turtle(shape.format("p", 1)), InputSettings(), locate(tmp_path))
+    tables = in_dump.read_axioms(), read_axioms(None, turtle(shape.format("q", 2)), InputSettings())
+    statements = [Axiom(**row) for table in tables for row in table.to_pylist()]
+    schema, _ = translate(statements, Vocabulary(["p", "q"], [], ["A"], None))
+    assert sorted(rule.title for rule in schema.rules) == ["A: p sh:maxCount 1", "A: q sh:maxCount 2"]
+    assert in_dump.summary["kept"] == {"facts": 1, "schema": 4}

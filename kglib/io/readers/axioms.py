@@ -50,7 +50,9 @@ def read_axioms(spark: SparkSession | None, source: Any, settings: InputSettings
             "give only the axioms here, and the entities' types among the triples."
         )
     summary = ReadSummary(str(source), SCHEMA, settings.without_layout().model_copy(update={"axioms": "schema"}))
-    return as_axioms(read_rows(files, summary), summary)
+    axioms = as_axioms(read_rows(files, summary), summary)
+    # The dump may hold axioms too, and its blank nodes of the same names are other ones.
+    return pa.table([pc.replace_substring_regex(terms, "^_:", "_:schema-") for terms in axioms.columns], schema=AXIOMS)
 
 
 def parse_axioms(turtle: str) -> list[Axiom]:

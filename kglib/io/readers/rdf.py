@@ -57,6 +57,7 @@ LABEL_PROPERTIES = {
 AXIOM_PROPERTY = (
     rf"{RDFS}(domain|range|subClassOf|subPropertyOf)$|{RDF}(first|rest)$|{SHACL}"
     rf"|{OWL}(?!(sameAs|differentFrom|deprecated|versionInfo)$)"
+    r"|http://rdf\.freebase\.com/ns/type\.property\.(schema|expected_type|unique)$"
 )
 AXIOM_TYPE = rf"{OWL}|{SHACL}|{RDFS}|{RDF}(Property|List)$"
 TYPE_OF_EVERYTHING = rf"{OWL}(Thing|NamedIndividual)$|{RDFS}Resource$"
