@@ -50,6 +50,10 @@ def live_job(store, **settings):
     return Job(None, run, run.settings(None, settings))
 
 
+def table_of(job, name):
+    return pd.read_parquet(str(job.run.folder / name))
+
+
 def first_items(job, name):
     """The first items of a list on the review page."""
     items = review_items(job, read_result(None, job.run.folder / name), name)[: DECIDED[name]]
@@ -66,10 +70,6 @@ def figures(predictions, truth):
     listed = predictions[predictions.probability >= LISTED]
     top = predictions[~predictions.implied][:TOP]
     return calibration_error(listed.probability.to_numpy(), among(listed, truth)), among(top, truth).mean()
-
-
-def suspect_error(suspects, truth):
-    return calibration_error(suspects.probability.to_numpy(), among(suspects, truth))
 
 
 @click.group(help=__doc__)
@@ -95,25 +95,23 @@ def oracle(work, graphs, seed, nights, pairs):
         dump = damaged(truth, seed)
         nightly(spark, dump, store, settings=settings)
         job = live_job(store)
-        first, first_suspects = (pd.read_parquet(str(job.run.folder / name)) for name in DECIDED)
+        first = table_of(job, "predictions")
         for night in range(1, nights + 1):
-            accepted = pd.read_parquet(str(job.run.folder / "predictions")).query("accepted")
+            accepted = table_of(job, "predictions").query("accepted")
             summary = nightly(spark, dump, store, decisions=oracle_decisions(job, truth), settings=settings)
             job = live_job(store)
-            predictions, suspects, decided = (
-                pd.read_parquet(str(job.run.folder / name)) for name in (*DECIDED, "decided")
-            )
+            predictions, decided = table_of(job, "predictions"), table_of(job, "decided")
             untaught = fill_gaps(live_job(store, **{"decisions.examples": 0}), Output()).collect().to_pandas()
             lists = first[~among(first, decided)], untaught, predictions
             errors, tops = zip(*(figures(listed, truth) for listed in lists), strict=True)
-            errors_of_suspects = (suspect_error(own, truth) for own in (first_suspects, suspects))
             found = summary["decisions"]["measured"]["predictions"]["precision"]
             interval = "{estimate:.2f} ({low:.2f} to {high:.2f})".format_map(found) if found else "none"
-            shares = [", ".join(f"{share:.3f}" for share in own) for own in (errors, tops, errors_of_suspects)]
-            rows.append([Path(graph).name, night, *shares, interval, f"{among(accepted, truth).mean():.2f}"])
+            shares = [", ".join(f"{share:.3f}" for share in own) for own in (errors, tops)]
+            precision = f"{among(accepted, truth).mean():.2f}" if len(accepted) else ""
+            rows.append([Path(graph).name, night, *shares, interval, precision])
             click.echo(" | ".join(map(str, rows[-1])), err=True)
     compared = ": no decisions, obeyed, learned from"
-    header = [f"calibration error{compared}", f"true of the first {TOP}{compared}", "suspects' error: first, now"]
+    header = [f"calibration error{compared}", f"true of the first {TOP}{compared}"]
     print_table(["graph", "night", *header, "measured precision of the night before", "its true precision"], rows)
 
 

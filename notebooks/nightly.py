@@ -12,6 +12,7 @@
 # MAGIC | `dump` | The whole graph: a file or folder in a volume, or `table:CATALOG.SCHEMA.NAME` |
 # MAGIC | `store` | A folder in a volume, for the runs |
 # MAGIC | `table` | The table of predictions, which the first night creates |
+# MAGIC | `decisions` | What people accepted and rejected, as a file, a folder or `table:NAME`. Earlier decisions stay |
 # MAGIC | `rejects` | Facts never to predict, as a file or `table:NAME`. Empty keeps the last list |
 # MAGIC | `conf` | A preset, or a TOML file of settings |
 # MAGIC | `force` | `yes` publishes even if the gate objects |
@@ -21,6 +22,7 @@
 dbutils.widgets.text("dump", "/Volumes/main/kglib/data/dump")
 dbutils.widgets.text("store", "/Volumes/main/kglib/data/store")
 dbutils.widgets.text("table", "main.kglib.predictions")
+dbutils.widgets.text("decisions", "")
 dbutils.widgets.text("rejects", "")
 dbutils.widgets.text("conf", "default")
 dbutils.widgets.dropdown("force", "no", ["no", "yes"])
@@ -37,13 +39,15 @@ from kglib.io.outputs import result_files
 from kglib.nightly.job import nightly
 
 DESCRIPTION = "Predictions of kglib, replaced every night"
-dump, store, table, rejects, conf, force = map(
-    dbutils.widgets.get, ["dump", "store", "table", "rejects", "conf", "force"]
+dump, store, table, decisions, rejects, conf, force = map(
+    dbutils.widgets.get, ["dump", "store", "table", "decisions", "rejects", "conf", "force"]
 )
 if spark.catalog.tableExists(table) and spark.catalog.getTable(table).description != DESCRIPTION:
     raise OutputError(f"The table {table} lacks the comment {DESCRIPTION!r}, so it may be yours; name a new table.")
 
-summary = nightly(spark, dump, store, rejects=rejects or None, conf=conf, force=force == "yes")
+summary = nightly(
+    spark, dump, store, decisions=decisions or None, rejects=rejects or None, conf=conf, force=force == "yes"
+)
 print(json.dumps(summary, indent=2))
 
 # COMMAND ----------

@@ -57,6 +57,8 @@ def as_history(rows: pa.Table, origin: str, now: datetime) -> pa.Table:
         else pa.repeat(pa.scalar(constants.get(field.name), field.type), len(rows))
         for field in HISTORY_SCHEMA
     ]
+    sampled = HISTORY_SCHEMA.get_field_index("sampled")
+    columns[sampled] = columns[sampled].fill_null(False)
     return pa.table(columns, schema=HISTORY_SCHEMA)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglib.arrays import Flags, Ints
+from kglib.arrays import Flags, Ints, run_slices
 from kglib.columns import PARTS
 from kglib.decisions.adjustment import Adjustment
 from kglib.decisions.fact_set import FactSet
@@ -115,13 +115,13 @@ def resolve(history: pa.Table, index: Index, mirrors: Mirrors, edits: Edits) -> 
 def _mirrors_of(index: Index, ids: Ints, rows: Ints, mirrors: Mirrors) -> tuple[Ints, Ints]:
     """For each mirror of one of the rows' facts: that row, and the mirror's ids."""
     rows = rows[np.argsort(ids[1, rows], kind="stable")]
+    rows_of = {relation: rows[part] for relation, part in run_slices(ids[1, rows]).items()}
     owners, relations = [rows[:0]], [np.zeros(0, np.int64)]
     for name, others in mirrors.items():
-        relation = index.relations.find(name)
-        first, last = np.searchsorted(ids[1, rows], [relation, relation + 1])
+        own = rows_of.get(index.relations.find(name), rows[:0])
         for other in map(index.relations.find, others):
-            owners.append(rows[first:last])
-            relations.append(np.full(last - first, other))
+            owners.append(own)
+            relations.append(np.full(len(own), other))
     owner = np.concatenate(owners)
     return owner, np.array([ids[2, owner], np.concatenate(relations), ids[0, owner]])
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -83,21 +82,28 @@ def work_out(
 ) -> tuple[pa.Table, Mirrors]:
     """The decisions in force on a graph, and their relations' mirrors. `earlier` are those of the graph before it."""
     history = pa.concat_tables([stored.marked_false(graph), history])
-    view, names, edits = graph.view(spark), graph.relations["name"], Edits.of(stored.in_force_on(graph))
-    relations = np.flatnonzero(pc.is_in(names, pc.unique(history["relation"]))).tolist()
-    share, names = settings.decisions.mirror_share, names.to_pylist()
+    mirrors = mirrors_among(spark, graph, set(pc.unique(history["relation"]).to_pylist()), settings, earlier)
+    view, edits = graph.view(spark), Edits.of(stored.in_force_on(graph))
+    return gather(spark, [[0]], lambda _: resolve(history, view.open(), mirrors, edits))[0], mirrors
 
-    def mirrors_of(relation: int) -> list[str]:
+
+def mirrors_among(
+    spark: SparkSession | None, graph: StoredGraph, wanted: Set[str], settings: Settings, earlier: Mirrors
+) -> Mirrors:
+    """For those of the wanted relations that have mirrors, by the facts or by the schema, their names."""
+    view, names, share = graph.view(spark), graph.relations["name"].to_pylist(), settings.decisions.mirror_share
+    relations = [number for number, name in enumerate(names) if name in wanted]
+
+    def find(relation: int) -> list[str]:
         return find_mirrors(view.open(), relation, share, earlier.get(names[relation], ()))
 
     sizes = graph.sizes[relations]
-    found = gather(spark, pack(relations, sizes, task_count(spark, sizes.sum() / FACTS_PER_QUERY)), mirrors_of)
+    found = gather(spark, pack(relations, sizes, task_count(spark, sizes.sum() / FACTS_PER_QUERY)), find)
     by_name = {names[relation]: set(others) for relation, others in zip(relations, found, strict=True)}
     for pair in filter(set(names).issuperset, declared_mirrors(graph)):
         for one, other in (pair, pair[::-1]):
             by_name.get(one, set()).add(other)
-    mirrors = {name: sorted(others) for name, others in by_name.items() if others}
-    return gather(spark, [[0]], lambda _: resolve(history, view.open(), mirrors, edits))[0], mirrors
+    return {name: sorted(others) for name, others in by_name.items() if others}
 
 
 def decisions_in_force(job: Job, fresh: Source | None = None) -> pa.Table:

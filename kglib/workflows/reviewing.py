@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglib.arrays import Ints
-from kglib.decisions.mirrors import find_mirrors
 from kglib.decisions.precision import BANDS, bands_of
 from kglib.decisions.stored import mirrors_of
 from kglib.io.locations import Location
@@ -18,9 +17,9 @@ from kglib.report.review_order import SAMPLED_EVERY, ListName
 from kglib.report.selection import Rows
 from kglib.report.settings import ReviewSettings
 from kglib.spark.table import Table
-from kglib.spark.tasks import gather, pack, task_count
+from kglib.spark.tasks import gather, task_count
 from kglib.store.run_folder import REVIEW
-from kglib.workflows.deciding import FACTS_PER_QUERY
+from kglib.workflows.deciding import FACTS_PER_QUERY, mirrors_among
 from kglib.workflows.job import Job
 
 ROWS_PER_QUERY = 20  # rows of a list that are sorted in the time of one query
@@ -59,18 +58,10 @@ def choose_rows(table: Table, list_name: ListName, settings: ReviewSettings, see
 
 def _mirrors(job: Job, relations: set[str]) -> dict[str, str]:
     """For those of the relations whose facts have mirrors, a relation under which a decision will hold too."""
-    graph, share, earlier = job.run.graph, job.settings.decisions.mirror_share, mirrors_of(job.run)
-    names = graph.relations["name"].to_pylist()
-    numbers = [number for number, name in enumerate(names) if name in relations]
-    cost = graph.sizes[numbers].sum() / FACTS_PER_QUERY
-    spark = job.spark_for(cost)
-    view = graph.view(spark)
-
-    def find(relation: int) -> list[str]:
-        return find_mirrors(view.open(), relation, share, earlier.get(names[relation], ()))
-
-    found = gather(spark, pack(numbers, graph.sizes[numbers], task_count(spark, cost)), find)
-    return {names[number]: others[0] for number, others in zip(numbers, found, strict=True) if others}
+    graph = job.run.graph
+    spark = job.spark_for(graph.summary["facts"] / FACTS_PER_QUERY)
+    found = mirrors_among(spark, graph, relations, job.settings, mirrors_of(job.run))
+    return {name: others[0] for name, others in found.items()}
 
 
 def labels_of(job: Job, names: list[str]) -> dict[str, str]:

@@ -1,15 +1,21 @@
 import re
 import shutil
+import uuid
 from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
 from kglib import Completer, Model
+from kglib.decisions.history import NO_HISTORY
 from kglib.errors import GateError, InputError, RunError
 from kglib.example import world
 from kglib.io.locations import HadoopLocation, LocalLocation
 from kglib.nightly.job import nightly, rollback
+from kglib.settings import Settings
+from kglib.workflows.decided_graph import decide_graph
+from kglib.workflows.deciding import receive
+from kglib.workflows.ingest import Inputs, ingest
 from tests.nightly.nights import PARTS, QUICK, QUICK_OPTIONS, by_fact, live, summary_of, table, write_facts
 
 TRAIN, VALID, TEST = world()
@@ -207,3 +213,25 @@ def test_a_run_takes_false_facts_three_ways_and_keeps_them_for_a_newer_graph(spa
     assert not forcing.score(frame([negative])).accepted.any()
     model.update(frame([*TRAIN, *relation, negative])).save(tmp_path / "copy")
     assert_obeyed(tmp_path / "copy", {TEST[2]}, {negative, *relation})
+
+
+def test_a_declared_mirror_counts_although_no_pair_is_stored_both_ways(spark, tmp_path):
+    (tmp_path / "schema.ttl").write_text("<urn:near> a <http://www.w3.org/2002/07/owl#SymmetricProperty> .")
+    inputs = Inputs(frame([("a", "urn:near", "b"), ("b", "urn:near", "c")]), schema=tmp_path / "schema.ttl")
+    folder = LocalLocation(tmp_path)
+    graph = ingest(spark, inputs, Settings(), folder / f"graph-{uuid.uuid4().hex}", folder / "scratch")
+    history = receive(None, NO_HISTORY, {"rejects": frame([("b", "urn:near", "a")])}, Settings().input, folder)
+    decided = decide_graph(spark, graph, history, Settings(), folder / f"graph-{uuid.uuid4().hex}", {})
+    assert decided.summary["facts"] == 1 and decided.summary["decisions"]["counts"]["mirrors"] == 1
+
+
+@pytest.mark.slow
+def test_run_measures_the_list_that_it_replaces(cli, tmp_path):
+    out = tmp_path / "run"
+    job = "run", "--out", out, *QUICK_OPTIONS, "--set=detector.facts=0"
+    assert cli(*job)[0] == 0
+    sample = table(out).query("accepted").head(20)[PARTS].assign(decision="reject", sampled=True)
+    sample.to_csv(tmp_path / "decisions.csv", index=False)
+    code, printed = cli(*job, "--decisions", tmp_path / "decisions.csv")
+    assert code == 0 and f"random sample of {len(sample)}, 0% of the accepted predictions of run are true" in printed
+    assert table(out).merge(sample).empty and len(table(out, "decided").merge(sample[PARTS])) == len(sample)
