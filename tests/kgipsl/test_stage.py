@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
+from kglib import Model
 from kglib.errors import RuleError
 from kglib.example import world
 from kglib.io.locations import locate
@@ -30,9 +31,12 @@ CHAIN = MinedRule(
 
 
 @pytest.fixture(scope="module")
-def stage(tmp_path_factory):
-    run = Run.open(locate(unpack_first_release(tmp_path_factory.mktemp("release")) / "run", None))
+def run(tmp_path_factory):
+    return Run.open(locate(unpack_first_release(tmp_path_factory.mktemp("release")) / "run", None))
 
+
+@pytest.fixture(scope="module")
+def stage(run):
     def make(spark=None, **changes):
         overrides = {name.replace("__", "."): value for name, value in changes.items()}
         settings = run.settings(None, {"joint.rules": "", **overrides})
@@ -119,6 +123,16 @@ def test_64_blocks_give_the_same_answers_and_verdicts_as_one(stage, gaps):
     for rows, purpose, keys in ((answers, Purpose.QUERIES, [*PARTS, "missing"]), (verdicts, Purpose.SCORE, PARTS)):
         one, many = (stage(joint__rules=rules, joint__block=size) for size in (10**6, 1 + len(rows) // 64))
         assert_same(judged(one, rows, purpose), judged(many, rows, purpose), keys)
+
+
+def test_an_audit_gives_up_the_same_facts_in_any_number_of_blocks(run):
+    rules = "speaks(X, +Y) <= 1 .  lives_in(+X, C) <= 8 ."
+    one, many = (
+        Model.open(run.folder, settings={"joint.rules": rules, "joint.block": size}).audit(budget=150).to_pandas()
+        for size in (10**6, 5)
+    )
+    assert_same(one, many)
+    assert one.evidence.str.startswith("lowered by your rule").sum() > 3
 
 
 def test_a_closed_relation_gains_nothing(stage, gaps):
