@@ -45,17 +45,21 @@ def main():
 @click.argument("work", type=Path)
 @click.argument("data", type=Path)
 @click.option("--with", "kinds", default="text", show_default=True)
-def cold(work, data, kinds):
+@click.option("--run", type=Path, help="A run of benchmarks.quality: take the entities that only test facts have.")
+def cold(work, data, kinds, run):
     """Takes all facts of 2% of the entities out of the graph, and asks for them from those entities."""
     work.mkdir(parents=True, exist_ok=True)
-    facts, run = all_facts(data), work / f"{data.name}-cold"
-    new = read_columns(data / "descriptions.tsv.gz", "entity", "value")["entity"].sample(
-        frac=COLD_SHARE, random_state=0
-    )
+    facts, described = all_facts(data), read_columns(data / "descriptions.tsv.gz", "entity", "value")["entity"]
+    new = described.sample(frac=COLD_SHARE, random_state=0)
+    if run:
+        stored = facts[~among(facts, read(data / "test.tsv.gz"))]
+        new = described[~described.isin(stored["head"]) & ~described.isin(stored["tail"])]
     is_new = {end: facts[end].isin(new) for end in ("head", "tail")}
-    facts[~is_new["head"] & ~is_new["tail"]].to_parquet(f"{run}.parquet", index=False)
-    options = [*attribute_options(data, kinds, run), *QUICKER, "--set=detector.facts=0"]
-    kglib("train", "--triples", f"{run}.parquet", *options, "--out", run, log=f"{run}.log")
+    if not run:
+        run = work / f"{data.name}-cold"
+        facts[~is_new["head"] & ~is_new["tail"]].to_parquet(f"{run}.parquet", index=False)
+        options = [*attribute_options(data, kinds, run), *QUICKER, "--set=detector.facts=0"]
+        kglib("train", "--triples", f"{run}.parquet", *options, "--out", run, log=f"{run}.log")
     rows = []
     for given, asked in (("head", "tail"), ("tail", "head")):
         metrics = Model.open(run).evaluate(facts[is_new[given] & ~is_new[asked]])["test"]

@@ -21,7 +21,7 @@ from kglib.store.files import parquet_batches, read_parquet_files
 
 VOCABULARY_SCHEMA = pa.schema({"key": pa.int64(), "entities": pa.int64()})  # the commonest first, from number 1 on
 WORD_LIST_SCHEMA = pa.schema({"words": pa.binary()})  # by entity
-MOST_LISTED = 255  # entities for one word in titles, and as many for it in texts
+MOST_LISTED = 128  # entities for one word in titles, and as many for it in texts
 IN_TITLES, IN_TEXTS = range(2)
 SHORT_TITLES = 2  # titles of up to this many words are listed first: the word is most of what they are called
 RARITY_STEP, NORM_STEP = 0.1, 0.4  # the units of what is kept in one byte

@@ -13,7 +13,7 @@ from kglib.graph.edge_types import ANY
 from kglib.graph.slots import Slots, place_of
 from kglib.graph.steady import sample_group, sampled_edge, spaced
 from kglib.graph.wording import Edge, Wording
-from kglib.jit import inline_kernel, int64, kernel
+from kglib.jit import inline_kernel, inner_kernel, int64
 from kglib.signals.signal import Reason
 
 VOTE_NAMES = ("votes", "best_voter", "near")
@@ -53,11 +53,13 @@ def spread_edge(first: int, last: int, most: int, number: int) -> int:
     return spaced(first, last, min(most, last - first), number)
 
 
-@kernel
+@inner_kernel
 def cast_votes(graph: Graph, candidates: Slots, query: Query, alike: Alike, ballot: Ballot) -> None:
     """Propose the most alike, their neighbours, and the answers that they have to the same question."""
-    ballot.shares[: ballot.totals[0]] = 0
-    ballot.tally[: ballot.totals[0]] = 0
+    for place in range(ballot.totals[0]):
+        ballot.tally[place] = 0
+        for column in range(len(VOTE_NAMES)):
+            ballot.shares[place, column] = 0
     voters, total = 0, UNSURE
     for entity in alike.entities:
         prefetch_groups(graph, entity)
@@ -87,8 +89,9 @@ def cast_votes(graph: Graph, candidates: Slots, query: Query, alike: Alike, ball
             break
     ballot.totals[0], ballot.totals[1] = candidates.used[0], voters
     for place in range(candidates.used[0]):
-        ballot.shares[place, VOTES] = np.sqrt(ballot.shares[place, VOTES] / total)
-        ballot.shares[place, NEAR] = np.sqrt(ballot.shares[place, NEAR])
+        if ballot.tally[place] or ballot.shares[place, NEAR]:
+            ballot.shares[place, VOTES] = np.sqrt(ballot.shares[place, VOTES] / total)
+            ballot.shares[place, NEAR] = np.sqrt(ballot.shares[place, NEAR])
 
 
 def vote_reason(attributes: Attributes, ballot: Ballot, fact: Edge, place: int, effect: float) -> list[Reason]:

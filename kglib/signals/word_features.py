@@ -15,7 +15,7 @@ from kglib.graph.adjacency import Graph, Query, edge_range, is_hidden
 from kglib.graph.edge_types import ANY, inverse
 from kglib.graph.names import Packed
 from kglib.graph.slots import find_place
-from kglib.jit import inline_kernel, int64, kernel, prefetch
+from kglib.jit import inline_kernel, inner_kernel, int64, kernel, prefetch
 from kglib.signals import word_search as search
 from kglib.signals.votes import VOTE_NAMES, Ballot, spread_edge
 from kglib.signals.word_search import Bag, Met, lend_words, take_own_words
@@ -43,7 +43,7 @@ NAMES = (
 ) = range(len(NAMES))  # fmt: skip
 SHORTLIST_WIDTH = len(SHORTLIST_NAMES)
 COMMON = 4.0  # the rarity below which a word tells of the kind of entity, rather than of its subject
-MOST_NEIGHBOURS = 12
+MOST_NEIGHBOURS = 8
 LENDING_ANSWERS = 5
 TRIGRAMS, MOST_LETTERS = 4096, 64
 AHEAD = 8  # candidates whose waits for memory overlap
@@ -58,19 +58,23 @@ class Found(NamedTuple):
     of_named: Ballot
 
 
-@kernel
-def lend_voted(index: WordIndex, found: Found, candidates: Ints) -> None:
+class Spelling(NamedTuple):
+    """What is needed to compare entities letter by letter."""
+
+    labels: Packed
+    names: Packed
+    marks: Ints  # uint8 [TRIGRAMS]: working memory
+
+
+@inner_kernel
+def lend_voted(index: WordIndex, found: Found, candidates: Ints, places: Ints) -> None:
     """Add the words of the answers with the most votes: they tell what kind of entity is asked for."""
-    votes = found.of_similar.shares[: found.of_similar.totals[0], 0].copy()
-    for _ in range(min(LENDING_ANSWERS, len(votes))):
-        place = np.argmax(votes)
-        if votes[place] > 0:
-            lend_words(index, found.bag, candidates[place], search.VOTED, 1 / LENDING_ANSWERS)
-        votes[place] = 0
+    for place in places:
+        lend_words(index, found.bag, candidates[place], search.VOTED, 1 / LENDING_ANSWERS)
 
 
 @inline_kernel
-def _compare_title(index: WordIndex, bag: Bag, entity: int, own_title: float, own: Floats, whole: bool) -> int:
+def _compare_title(index: WordIndex, bag: Bag, entity: int, own_title: float, own: Floats) -> int:
     """Returns where the words of the candidate's text start."""
     offset, _, title_words = list_of(index, entity)
     total = in_text = in_title = in_neighbours = 0.0
@@ -87,14 +91,13 @@ def _compare_title(index: WordIndex, bag: Bag, entity: int, own_title: float, ow
             earliest, latest = min(earliest, there), max(latest, there)
         in_title += rarity if bag.sources[place, search.OWN_TITLE] > 0 else 0.0
         in_neighbours += rarity if bag.sources[place, search.NEIGHBOURS] > 0 else 0.0
-        if whole and position == title_words - 1:
+        if position == title_words - 1:
             own[LAST_NAMED], own[LAST_IN_TITLE] = there, bag.sources[place, search.OWN_TITLE]
-    total = max(total, 1e-6)
-    own[NAMED], own[TITLE_SHARED] = (in_text / total) ** 2, in_title / np.sqrt(total * own_title)
-    own[NAMED_EARLY] = own[NAMED] ** 2 * 3 / (2 + earliest)
-    if whole:
-        own[NAMED_RARITY], own[NAMED_POSITION], own[TITLE_WORDS] = in_text, earliest, title_words
-        own[NAMED_GAPS] = latest - earliest + 1 - matched if matched else MOST_WORDS
+    own[NAMED_POSITION], own[TITLE_WORDS] = earliest, title_words
+    own[NAMED_GAPS] = latest - earliest + 1 - matched if matched else MOST_WORDS
+    if in_text + in_title + in_neighbours > 0:
+        own[NAMED], own[TITLE_SHARED] = (in_text / total) ** 2, in_title / np.sqrt(total * own_title)
+        own[NAMED_EARLY], own[NAMED_RARITY] = own[NAMED] ** 2 * 3 / (2 + earliest), in_text
         own[TITLE_IN_TITLE], own[HOLDS_TITLE] = in_title / total, in_title / own_title
         own[TITLE_IN_NEIGHBOURS] = in_neighbours / total
     return offset
@@ -152,8 +155,9 @@ def _compare_neighbours(graph: Graph, met: Met, query: Query, entity: int, own: 
 
 
 @inline_kernel
-def _trigrams(labels: Packed, names: Packed, entity: int, marks: Ints, mark: bool) -> tuple[int, int]:
+def _trigrams(spelling: Spelling, entity: int, mark: bool) -> tuple[int, int]:
     """Marks the runs of three bytes in a label, or else a name; or counts the marked. Also returns how many it has."""
+    labels, names, marks = spelling
     if entity >= len(names.ends) - 1:
         return 0, 1
     texts = labels if labels.ends[entity + 1] > labels.ends[entity] else names
@@ -168,64 +172,69 @@ def _trigrams(labels: Packed, names: Packed, entity: int, marks: Ints, mark: boo
     return marked, max(last - first - 1, 1)
 
 
-@kernel
-def shortlist_columns(index: WordIndex, found: Found, query: Query, entities: Ints, places: Ints, width: int) -> Floats:
-    """float32 [places, width]: the first features of some candidates, which read no more than their titles."""
-    features, met = np.zeros((len(places), width), np.float32), found.met
-    own_title = NORM_STEP * max(index.title_rarity[query.entity], 1)
-    for place in places:
-        prefetch(index.list_start, entities[place])
-    for row, place in enumerate(places):
-        prefetch(index.lists, index.list_start[entities[places[min(row + AHEAD, len(places) - 1)]]])
-        entity, own = entities[place], features[row]
-        if entity == query.entity:
-            continue
-        _compare_title(index, found.bag, entity, own_title, own, width > SHORTLIST_WIDTH)
-        met_row = find_place(met.entities, entity)
-        if met_row >= 0:
-            own[NAMING], own[SIMILAR] = met.shared[met_row, search.NAMING], np.sqrt(met.shared[met_row, search.SIMILAR])
-            own[LIKE_ANSWERS] = np.sqrt(met.shared[met_row, search.LIKE_ANSWERS])
-        for column in range(len(VOTE_NAMES)):
-            own[SIMILAR_VOTES + column] = found.of_similar.shares[place, column]
-            own[NAMED_VOTES + column] = found.of_named.shares[place, column]
-    return features
-
-
 @inline_kernel
-def _text_start(index: WordIndex, entity: int) -> int:
-    offset, _, title_words = list_of(index, entity)
-    for _ in range(title_words):
-        offset = read_word(index.lists, offset)[1]
-    return offset
+def _write_shortlist_features(
+    index: WordIndex, found: Found, entity: int, place: int, own_title: float, own: Floats
+) -> int:
+    """They read no more of a candidate than its title. Returns where the words of its text start."""
+    met_row, shared = find_place(found.met.entities, entity), found.met.shared
+    if met_row >= 0:
+        own[NAMING], own[SIMILAR] = shared[met_row, search.NAMING], np.sqrt(shared[met_row, search.SIMILAR])
+        own[LIKE_ANSWERS] = np.sqrt(shared[met_row, search.LIKE_ANSWERS])
+    for column in range(len(VOTE_NAMES)):
+        own[SIMILAR_VOTES + column] = found.of_similar.shares[place, column]
+        own[NAMED_VOTES + column] = found.of_named.shares[place, column]
+    return _compare_title(index, found.bag, entity, own_title, own)
 
 
-@kernel
-def add_other_columns(
+@inner_kernel
+def add_word_scores(
+    index: WordIndex, found: Found, entities: Ints, weights: Floats, own: Floats, scores: Floats
+) -> None:
+    """Weigh the shortlist's features of all candidates but the first, which is the asker. `own` is room for one row."""
+    own_title = NORM_STEP * max(index.title_rarity[entities[0]], 1)
+    for entity in entities:
+        prefetch(index.list_start, entity)
+    for place in range(1, len(entities)):
+        prefetch(index.lists, index.list_start[entities[min(place + AHEAD, len(entities) - 1)]])
+        for column in range(SHORTLIST_WIDTH):
+            own[column] = 0
+        _write_shortlist_features(index, found, entities[place], place, own_title, own)
+        score = np.float32(0)
+        for column in range(SHORTLIST_WIDTH):
+            score += weights[column] * own[column]
+        scores[place] += score
+
+
+@inner_kernel
+def write_word_features(
     graph: Graph,
     index: WordIndex,
-    labels: Packed,
-    names: Packed,
+    spelling: Spelling,
     found: Found,
     query: Query,
     entities: Ints,
+    places: Ints,
     features: Floats,
 ) -> None:
-    """Complete the rows that `shortlist_columns` began for these entities."""
+    """Fill a row of zeros for each of some places among the candidates `entities`."""
     own_title = NORM_STEP * max(index.title_rarity[query.entity], 1)
-    own_norm, marks = NORM_STEP * max(index.norm[query.entity], 1), np.zeros(TRIGRAMS, np.uint8)
-    own_trigrams = _trigrams(labels, names, query.entity, marks, True)[1]
-    own_words = found.bag.sources[: found.bag.words.used[0]]
-    title_words, text_words = list_of(index, query.entity)[2], (own_words[:, search.OWN_TEXT] > 0).sum()
-    for entity in entities:
-        prefetch(labels.content, labels.ends[entity])
-    for row, entity in enumerate(entities):
-        own = features[row]
-        own[ASKER_TITLE_WORDS], own[ASKER_TEXT_WORDS] = title_words, text_words
+    own_norm, text_words = NORM_STEP * max(index.norm[query.entity], 1), 0
+    spelling.marks[:] = 0
+    own_trigrams = _trigrams(spelling, query.entity, True)[1]
+    for place in range(found.bag.words.used[0]):
+        text_words += found.bag.sources[place, search.OWN_TEXT] > 0
+    for place in places:
+        prefetch(spelling.labels.content, spelling.labels.ends[entities[place]])
+    for row, place in enumerate(places):
+        entity, own = entities[place], features[row]
+        own[ASKER_TITLE_WORDS], own[ASKER_TEXT_WORDS] = list_of(index, query.entity)[2], text_words
         if entity == query.entity:
             continue
-        _compare_words(index, found.bag, entity, _text_start(index, entity), own_title, own)
+        text_start = _write_shortlist_features(index, found, entity, place, own_title, own)
+        _compare_words(index, found.bag, entity, text_start, own_title, own)
         _compare_neighbours(graph, found.met, query, entity, own)
-        shared, trigrams = _trigrams(labels, names, entity, marks, False)
+        shared, trigrams = _trigrams(spelling, entity, False)
         own[COSINE] /= own_norm
         own[LETTERS_OF_ASKER], own[LETTERS_OF_TITLE] = min(shared / own_trigrams, 1), shared / trigrams
 
@@ -238,8 +247,7 @@ def pair_columns(index: WordIndex, bag: Bag, entities: Ints, others: Ints) -> Fl
         if row == 0 or entity != entities[row - 1]:
             take_own_words(index, bag, entity)
         own_title, own = NORM_STEP * max(index.title_rarity[entity], 1), features[row]
-        _compare_words(
-            index, bag, others[row], _compare_title(index, bag, others[row], own_title, own, True), own_title, own
-        )
+        text_start = _compare_title(index, bag, others[row], own_title, own)
+        _compare_words(index, bag, others[row], text_start, own_title, own)
         own[COSINE] /= NORM_STEP * max(index.norm[entity], 1)
     return features

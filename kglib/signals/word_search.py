@@ -18,14 +18,16 @@ from kglib.attributes.word_lists import UNSHARED, read_word
 from kglib.graph.adjacency import Graph, Query, edge_range, is_hidden
 from kglib.graph.edge_types import ANY
 from kglib.graph.slots import Slots, clear, new_slots, place_of
-from kglib.jit import inline_kernel, int64, kernel, prefetch
+from kglib.jit import inline_kernel, inner_kernel, int64, kernel, prefetch
 from kglib.signals.votes import Alike, spread_edge
 
-OWN_POSTINGS, ANSWER_POSTINGS = 1200, 600  # read for one query, those of the rarest words first
-MOST_MET, MOST_BAG_WORDS = 4096, 2048
+OWN_POSTINGS, ANSWER_POSTINGS = 900, 300  # read for one query, those of the rarest words first
+MOST_MET, MOST_BAG_WORDS = 2048, 2048
 DESCRIBED = 6  # so many of a query's known answers, and of its entity's neighbours, lend it their words
 MOST_ALIKE, MOST_NAMED, MOST_PROPOSED = 96, 24, 24
-LEVELS = 64
+LEVELS = 256  # of a counting sort
+RAREST = np.float32(25)
+TITLE_FIRST = 3  # added to the rarity of a title's word, when the order of look-ups is chosen
 
 # Where a word of the bag comes from. The first two hold one more than its position there; the others, a share.
 OWN_TITLE, OWN_TEXT, ANSWERS, NEIGHBOURS, NEIGHBOUR_TITLES, VOTED = range(6)
@@ -100,7 +102,7 @@ def _lend_neighbours(graph: Graph, index: WordIndex, bag: Bag, query: Query, edg
         bag.sources[place, source] /= visible
 
 
-@kernel
+@inner_kernel
 def _read_postings(index: WordIndex, bag: Bag, met: Met, places: Ints, budget: int, own: bool) -> None:
     """Credit the entities that have some of the bag's words."""
     for place in places:
@@ -124,34 +126,58 @@ def _read_postings(index: WordIndex, bag: Bag, met: Met, places: Ints, budget: i
             break
 
 
+@inline_kernel
+def _level_of(key: float) -> int:
+    return int64(LEVELS * (1 - min(key, 1)))
+
+
 @kernel
-def _by_falling(keys: Floats, count: int) -> Ints:
-    """The positions of the `count` highest keys above 0, the highest first. Most keys are never sorted."""
-    top, sizes = np.float32(1e-9), np.zeros(LEVELS + 1, np.int64)
-    for key in keys:
-        top = max(top, key)
-    scale = LEVELS / top
-    for key in keys:
-        sizes[int(key * scale)] += 1
-    level, above = LEVELS, sizes[LEVELS]
-    while level > 0 and above < count:
-        level -= 1
-        above += sizes[level]
-    best, used = np.empty(count + 1, np.int64), 0
+def by_falling(keys: Floats, count: int) -> Ints:
+    """The positions of the `count` highest keys, which are above 0 and up to 1; the highest first. Few are sorted."""
+    positions, levels = np.empty(len(keys) + 1, np.int64), np.zeros(LEVELS + 2, np.int64)
+    found = 0
     for position, key in enumerate(keys):
-        if key > 0 and int(key * scale) >= level:
-            row = used
-            while row > 0 and keys[best[row - 1]] < key:
+        positions[found] = position
+        found += key > 0
+    for position in positions[:found]:
+        levels[_level_of(keys[position]) + 1] += 1
+    starts, best = np.cumsum(levels), np.empty(found, np.int64)
+    filled = starts.copy()
+    for position in positions[:found]:
+        level = _level_of(keys[position])
+        if starts[level] < count:
+            row = min(filled[level], count)
+            while row > starts[level] and keys[best[row - 1]] < keys[position]:
                 best[row], row = best[row - 1], row - 1
-            best[row], used = position, min(used + 1, count)
-    return best[:used]
+            best[row] = position
+            filled[level] += 1
+    return best[:count]
 
 
 @kernel
 def _most(met: Met, column: int, count: int) -> Alike:
     keys = met.shared[: met.entities.used[0], column].copy()
-    rows = _by_falling(keys, count)
+    rows = by_falling(keys, count)
     return Alike(met.entities.keys[rows], keys[rows])
+
+
+@inner_kernel
+def _normalise(index: WordIndex, met: Met, answers_norm: float) -> None:
+    """Turn sums into shares. The first that was met is the query's own entity."""
+    entities = met.entities.keys[: met.entities.used[0]]
+    own_norm, own_title = max(index.norm[entities[0]], 1), NORM_STEP * max(index.title_rarity[entities[0]], 1)
+    for entity in entities:
+        prefetch(index.norm, entity)
+    for row, entity in enumerate(entities):
+        shared, scale = met.shared[row], 1 / (NORM_STEP * max(index.norm[entity], 1))
+        shared[SIMILAR] = min(shared[SIMILAR] * scale / (NORM_STEP * own_norm), 1)
+        shared[LIKE_ANSWERS] = min(shared[LIKE_ANSWERS] * scale / answers_norm, 1)
+        # Among the many that share a whole title, those that share more come first.
+        order = 0.8 + 0.2 * np.sqrt(shared[SIMILAR])
+        shared[NAMING] = order * min(shared[NAMING] / own_title, 1) ** 2
+        if shared[NAMED] > 0:
+            shared[NAMED] = order * min(shared[NAMED] / (NORM_STEP * max(index.title_rarity[entity], 1)), 1) ** 2
+    met.shared[0, :] = 0
 
 
 @kernel
@@ -169,31 +195,16 @@ def look_up(graph: Graph, index: WordIndex, bag: Bag, met: Met, candidates: Slot
         rarity = rarity_of(index, bag.words.keys[place])
         of_answers[place] = rarity * bag.sources[place, ANSWERS]
         if place < own_words:
-            own[place] = rarity + 3 * (bag.sources[place, OWN_TITLE] > 0)
+            own[place] = rarity + TITLE_FIRST * (bag.sources[place, OWN_TITLE] > 0)
     _lend_neighbours(graph, index, bag, query, ANY, NEIGHBOURS)
     met.shared[: met.entities.used[0]] = 0
     clear(met.entities)
     place_of(met.entities, query.entity)
-    _read_postings(index, bag, met, _by_falling(own, own_words), OWN_POSTINGS, True)
-    _read_postings(index, bag, met, _by_falling(of_answers, MOST_PROPOSED), ANSWER_POSTINGS, False)
-    own_norm = NORM_STEP * max(index.norm[query.entity], 1)
-    own_title = NORM_STEP * max(index.title_rarity[query.entity], 1)
-    answers_norm = np.sqrt((of_answers**2).sum()) + 1e-6
-    for row in range(met.entities.used[0]):
-        prefetch(index.norm, met.entities.keys[row])
-    for row in range(met.entities.used[0]):
-        entity, shared = met.entities.keys[row], met.shared[row]
-        norm = NORM_STEP * max(index.norm[entity], 1)
-        shared[SIMILAR] = min(shared[SIMILAR] / (norm * own_norm), 1)
-        shared[LIKE_ANSWERS] = min(shared[LIKE_ANSWERS] / (norm * answers_norm), 1)
-        shared[NAMING] = min(shared[NAMING] / own_title, 1) ** 2
-        if shared[NAMED] > 0:
-            shared[NAMED] = min(shared[NAMED] / (NORM_STEP * max(index.title_rarity[entity], 1)), 1) ** 2
-        # Among the many that share a whole title, those that share more come first.
-        shared[NAMED] *= 0.8 + 0.2 * np.sqrt(shared[SIMILAR])
-        shared[NAMING] *= 0.8 + 0.2 * np.sqrt(shared[SIMILAR])
-    met.shared[0] = 0
-    for column, count in ((NAMING, 2 * MOST_PROPOSED), (LIKE_ANSWERS, MOST_PROPOSED), (NAMED, 2 * MOST_NAMED)):
-        for entity in _most(met, column, count).entities:
+    _read_postings(index, bag, met, by_falling(own / RAREST, own_words), OWN_POSTINGS, True)
+    _read_postings(index, bag, met, by_falling(of_answers / RAREST, MOST_PROPOSED), ANSWER_POSTINGS, False)
+    _normalise(index, met, np.sqrt((of_answers**2).sum()) + 1e-6)
+    named = _most(met, NAMED, 2 * MOST_NAMED)
+    for proposed in (named, _most(met, NAMING, 2 * MOST_PROPOSED), _most(met, LIKE_ANSWERS, MOST_PROPOSED)):
+        for entity in proposed.entities:
             place_of(candidates, entity)
-    return _most(met, SIMILAR, MOST_ALIKE), _most(met, NAMED, MOST_NAMED)
+    return _most(met, SIMILAR, MOST_ALIKE), Alike(named.entities[:MOST_NAMED], named.similarity[:MOST_NAMED])

@@ -16,9 +16,9 @@ from kglib.graph.wording import Edge, Wording
 from kglib.jit import kernel
 from kglib.signals import word_features as columns
 from kglib.signals.signal import Reason, Signal, SignalContext
-from kglib.signals.votes import VOTE_NAMES, cast_votes, new_ballot, vote_reason
-from kglib.signals.word_features import Found, add_other_columns, lend_voted, pair_columns, shortlist_columns
-from kglib.signals.word_search import look_up, new_bag, new_met
+from kglib.signals.votes import VOTE_NAMES, VOTES, cast_votes, new_ballot, vote_reason
+from kglib.signals.word_features import Found, Spelling, add_word_scores, lend_voted, pair_columns, write_word_features
+from kglib.signals.word_search import by_falling, look_up, new_bag, new_met
 
 # The features that are shown as evidence, and from which value on: most of a title, by the rarity of its words.
 SHOWN = np.array([columns.NAMED, columns.TEXT_NAMES, columns.TITLE_IN_TITLE, columns.HOLDS_TITLE])
@@ -38,17 +38,8 @@ def _propose(graph: Graph, index: WordIndex, found: Found, candidates: Slots, qu
     similar, named = look_up(graph, index, found.bag, found.met, candidates, query)
     cast_votes(graph, candidates, query, similar, found.of_similar)
     cast_votes(graph, candidates, query, named, found.of_named)
-    lend_voted(index, found, candidates.keys)
-
-
-@kernel
-def _add_scores(
-    index: WordIndex, found: Found, candidates: Slots, query: Query, weights: Floats, scores: Floats
-) -> None:
-    features = shortlist_columns(index, found, query, candidates.keys, np.arange(len(scores)), len(weights))
-    for place in range(len(scores)):
-        for column, weight in enumerate(weights):
-            scores[place] += weight * features[place, column]
+    votes = found.of_similar.shares[: found.of_similar.totals[0], VOTES].copy()
+    lend_voted(index, found, candidates.keys, by_falling(votes, columns.LENDING_ANSWERS))
 
 
 class Words(Signal):
@@ -63,24 +54,23 @@ class Words(Signal):
         super().__init__(context)
         self._attributes, entities = attributes_of(context.index), context.index.entities
         self._index, self._found = self._attributes.words, context.walker.workspace.memory(_new_found)
-        self._labels, self._names = packed(entities.labels.array), packed(entities.names.array)
+        marks, self._row = np.zeros(columns.TRIGRAMS, np.uint8), np.zeros(len(self.features), np.float32)
+        self._spelling = Spelling(packed(entities.labels.array), packed(entities.names.array), marks)
 
     def propose(self, query: Query) -> None:
-        self._query = query
         _propose(self.graph, self._index, self._found, self.candidates.slots, query)
 
     def add_scores(self, query: Query, weights: Floats, scores: Floats) -> None:
-        _add_scores(self._index, self._found, self.candidates.slots, query, weights, scores)
+        add_word_scores(self._index, self._found, self.candidates.entities, weights, self._row, scores)
 
     def fill(self, query: Query, places: Ints) -> Floats:
-        index, found, entities = self._index, self._found, self.candidates.entities
-        features = shortlist_columns(index, found, query, entities, places, len(self.features))
-        add_other_columns(self.graph, index, self._labels, self._names, found, query, entities[places], features)
+        features, entities = np.zeros((len(places), len(self.features)), np.float32), self.candidates.entities
+        write_word_features(self.graph, self._index, self._spelling, self._found, query, entities, places, features)
         return features
 
     def sampling_weights(self) -> Floats:
         scores = np.zeros(len(self.candidates), np.float32)
-        self.add_scores(self._query, ROUGH_WEIGHTS, scores)
+        add_word_scores(self._index, self._found, self.candidates.entities, ROUGH_WEIGHTS, self._row, scores)
         return scores
 
     @cached_property

@@ -11,6 +11,7 @@ from kglib.attributes.quoting import mention
 from kglib.attributes.word_index import IN_TEXTS, MOST_LISTED, list_of, postings_of, rarity_of
 from kglib.attributes.word_lists import read_word
 from kglib.attributes.words import words_of
+from kglib.signals.word_search import by_falling
 from tests.attributes.worlds import index_with, made_up_words
 
 
@@ -70,3 +71,14 @@ def test_a_mention_is_quoted_as_it_was_written(tmp_path):
     index = index_with([("Waco", "in", "New Texas")], tmp_path, texts)
     found = mention(attributes_of(index), *map(index.entities.find, texts))
     assert found == ("description", '"…a City in New Téxas, on…"')
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_partial_sort_equals_a_whole_one(seed):
+    draw = np.random.default_rng(seed)
+    keys = np.maximum(draw.integers(-300, 1000, draw.integers(300)) / 1000, 0).astype(np.float32) ** 4
+    for count in (0, 1, 24, 500):
+        assert (
+            by_falling(keys, count).tolist()
+            == np.argsort(-keys, kind="stable")[: min(count, (keys > 0).sum())].tolist()
+        )
