@@ -101,7 +101,9 @@ def contradictions(facts, literals):
 @click.argument("work", type=Path)
 @click.argument("data", type=Path)
 @click.option("--with", "variants", multiple=True, default=["none", "values", "values+shuffled"], show_default=True)
-def dates(work, data, variants):
+@click.option("--budget", type=int, help="Audit only a sample of about so many facts.")
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE")
+def dates(work, data, variants, budget, settings):
     """An error is found if it is among the first suspects, as many as there are errors."""
     work.mkdir(parents=True, exist_ok=True)
     facts, rows = all_facts(data), []
@@ -109,13 +111,13 @@ def dates(work, data, variants):
     pd.concat([facts, wrong]).to_parquet(work / "planted.parquet", index=False)
     for kinds in variants:
         run = work / f"{data.name}-dates-{kinds}"
-        options = [*attribute_options(data, kinds, run), *QUICKER]
+        options = [*attribute_options(data, kinds, run), *QUICKER, *(f"--set={change}" for change in settings)]
         kglib("train", "--triples", work / "planted.parquet", *options, "--out", run, log=f"{run}.log")
-        suspects = Model.open(run).audit().to_pandas()
+        suspects = Model.open(run).audit(budget=budget).to_pandas()
         suspects.to_parquet(f"{run}.suspects.parquet")
         planted = among(suspects[PARTS], wrong)
         by_date = suspects["evidence"][planted].str.contains(r"seen \d+ times? in").mean()
-        rows.append([kinds, len(wrong), *(f"{share:.2f}" for share in (planted[: len(wrong)].mean(), by_date))])
+        rows.append([kinds, planted.sum(), *(f"{share:.2f}" for share in (planted[: planted.sum()].mean(), by_date))])
     print_table(["attributes", "planted", "found", "with a value as evidence"], rows)
 
 

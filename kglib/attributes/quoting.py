@@ -1,14 +1,25 @@
 """Quotes an entity's texts in evidence."""
 
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 import pyarrow as pa
 
 from kglib.attributes.mapped import Attributes
 from kglib.attributes.naming import attribute_name
-from kglib.attributes.words import words_of
+from kglib.attributes.words import Words, words_of
 
 WORDS_BEFORE, WORDS_AFTER, OPENING_WORDS = 3, 1, 8
-LONGEST_QUOTE = 70
+LONGEST_QUOTE = 90
+
+
+class Mention(NamedTuple):
+    """Where one entity's text has the words of another's title."""
+
+    attribute: str
+    quote: str
+    together: bool  # whether the words stand side by side
 
 
 def _excerpt(text: str, spans: np.ndarray, first: int, last: int) -> str:
@@ -20,27 +31,33 @@ def _excerpt(text: str, spans: np.ndarray, first: int, last: int) -> str:
     return f'"{"…" if start else ""}{quote[:LONGEST_QUOTE]}{ending}"'
 
 
-def mention(attributes: Attributes, entity: int, other: int) -> tuple[str, str] | None:
-    """The attribute of an entity whose text best names the other, and the place where it does."""
-    rows = attributes.titles_and_texts(entity, entity + 1)[1]
-    title = words_of(attributes.titles_and_texts(other, other + 1)[0]).key
-    words, best, found = words_of(rows["text"].combine_chunks()), 0, None
-    for number, row in enumerate(rows.to_pylist()):
-        own = slice(words.start[number], words.start[number + 1])
-        matches = words.key[own, None] == title
+def _texts_of(attributes: Attributes, entity: int) -> Iterator[tuple[int, str, Words]]:
+    """The attribute, text and words of each of an entity's texts, without its own title if they open with it."""
+    titles, rows = attributes.titles_and_texts(entity, entity + 1)
+    title = words_of(titles).key
+    for row in rows.to_pylist():
+        text, words = row["text"], words_of(pa.array([row["text"]]))
+        if 0 < len(title) < len(words.key) and (words.key[: len(title)] == title).all():
+            rest = text.encode()[words.span[len(title) - 1, 1] :].decode()
+            text = rest[1:].lstrip() if rest[0] in ",:" else f"…{rest.lstrip()}"
+            words = words_of(pa.array([text]))
+        yield row["attribute"], text, words
+
+
+def mention(attributes: Attributes, entity: int, other: int) -> Mention | None:
+    """The shortest passage of an entity's texts that has the most words of the other's title."""
+    title, passages = words_of(attributes.titles_and_texts(other, other + 1)[0]).key, []
+    for attribute, text, words in _texts_of(attributes, entity):
+        matches = words.key[:, None] == title
         for first in np.flatnonzero(matches.any(axis=1)).tolist():
-            window = matches[first : first + len(title) + 1]
-            if (count := int(window.any(axis=0).sum())) > best:
-                last = first + int(window.argmax(axis=0).max())
-                quote = _excerpt(row["text"], words.span[own], first - WORDS_BEFORE, last + WORDS_AFTER)
-                best, found = count, (attribute_name(attributes.columns[row["attribute"]].readable), quote)
-    return found
+            count, length = int(matches[first:].any(axis=0).sum()), int(matches[first:].argmax(axis=0).max()) + 1
+            quote = _excerpt(text, words.span, first - WORDS_BEFORE, first + length - 1 + WORDS_AFTER)
+            name = attribute_name(attributes.columns[attribute].readable)
+            passages.append((-count, length, Mention(name, quote, length <= len(title))))
+    return min(passages, key=lambda passage: passage[:2])[2] if passages else None
 
 
 def opening(attributes: Attributes, entity: int) -> str | None:
     """How an entity's longest text begins, if it has one."""
-    texts = attributes.titles_and_texts(entity, entity + 1)[1]["text"].to_pylist()
-    if not texts:
-        return None
-    text = max(texts, key=len)
-    return _excerpt(text, words_of(pa.array([text])).span, 0, OPENING_WORDS - 1)
+    longest = max(_texts_of(attributes, entity), key=lambda own: len(own[1]), default=None)
+    return _excerpt(longest[1], longest[2].span, 0, OPENING_WORDS - 1) if longest else None

@@ -22,7 +22,7 @@ MOST_ATTRIBUTES, MOST_COMPARISONS, LEAST_FACTS = 8, 8, 12
 SIDE_BINS, FINE_BINS = 22, 15  # each is √2 times as wide as the last; so many lie below the usual distance
 ZERO, BINS = SIDE_BINS, 2 * SIDE_BINS + 1
 PRIOR_FACTS = 4.0
-LEAST_GAIN = 8.0  # in log likelihood, of each sampled asker's facts as told by the others': chance seldom gives so much
+LEAST_GAIN = 8.0  # of `_gain`: chance seldom gives so much
 RANGE = -1  # in place of the asker's attribute
 
 

@@ -104,7 +104,7 @@ def vote_reason(attributes: Attributes, ballot: Ballot, fact: Edge, place: int, 
     def describe(wording: Wording) -> str:
         quote = opening(attributes, fact.source)
         asker = f"{wording.entity(fact.source)} ({quote}) reads" if quote else f"{wording.entity(fact.source)} is named"
-        share = f"{count} of the {voters} most alike have that"
+        share = f"true of {count} of the {voters} most alike"
         return f"{asker} like {wording.entity(cited.source)}, which has {wording.step(cited)} ({share})"
 
     # One close match among many loose ones says more than its count, and a single voter less than its weight.

@@ -99,5 +99,6 @@ class Words(Signal):
     def _describe(self, fact: Edge, column: int, wording: Wording) -> str:
         naming, named = (fact.target, fact.source) if column == columns.TEXT_NAMES else (fact.source, fact.target)
         if column in (columns.NAMED, columns.TEXT_NAMES) and (found := mention(self._attributes, naming, named)):
-            return f"{wording.entity(naming)} names {wording.entity(named)}: its {found[0]} says {found[1]}"
+            ends = wording.entity(naming), "names" if found.together else "has the words of", wording.entity(named)
+            return f"{' '.join(ends)}: its {found.attribute} says {found.quote}"
         return f"the names {wording.entity(fact.source)} and {wording.entity(fact.target)} share their rarer words"

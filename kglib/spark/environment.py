@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -70,7 +71,14 @@ def _if_needed(entry: tarfile.TarInfo) -> tarfile.TarInfo | None:
 
 
 def _requirements() -> list[str]:
-    return [line for line in distribution("kglib").requires or [] if "extra ==" not in line]
+    """Those of kglib itself, and those of its extra `encoder` if they are all installed."""
+    lines, installed = (
+        distribution("kglib").requires or [],
+        {package.name.replace("_", "-") for package in distributions()},
+    )
+    encoder = [line.partition(";")[0] for line in lines if re.search(r"extra == .encoder.", line)]
+    has_encoder = all(re.split(r"[^\w-]", line)[0] in installed for line in encoder)
+    return [line for line in lines if "extra ==" not in line] + (encoder if has_encoder else [])
 
 
 def _export_dependencies(folder: Path, cache: Path) -> None:

@@ -23,6 +23,7 @@ from kglib.spark.table import SparkTable, from_arrow
 from kglib.store.files import write_small_table
 
 MOST_ATTRIBUTES = 20_000
+LONGEST_TEXT = 1000  # characters, which hold more words than an entity keeps
 SAMPLED_VALUES, SAMPLED_CHARACTERS = 200, 60
 DUMP_TYPES = "/type/object/type"
 MOST_WARNINGS = 5
@@ -127,6 +128,7 @@ def _store(surveyed: Surveyed, labels: DataFrame | None, graph: StoredGraph, scr
     _write_attributes(surveyed, labels, graph.folder / "attributes")
     if texts := rows_of(Kind.TEXT):
         columns = ["entity", "attribute", "text"]
+        texts = texts.withColumn("text", F.substring("text", 1, LONGEST_TEXT))
         texts.select(columns).distinct().orderBy(columns).write.parquet((graph.folder / "texts").uri)
     if values := rows_of(Kind.NUMBER, Kind.DATE):
         single = values.groupBy("entity", "attribute").agg(F.median("value").alias("value"))

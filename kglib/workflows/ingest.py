@@ -110,7 +110,7 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
 
 def _check_entities(attributes: DataFrame, facts: DataFrame) -> None:
     names = facts.select(F.explode(F.array("head", "tail")).alias("entity"))
-    if attributes.join(names, "entity", how="left_semi").isEmpty():
+    if names.join(attributes.select("entity"), "entity", how="left_semi").isEmpty():
         [(entity,)], [(name,)] = attributes.select("entity").take(1), names.take(1)
         raise InputError(
             f"No entity of the attributes, such as {entity!r}, is one of the triples', such as {name!r}; "

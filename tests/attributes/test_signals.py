@@ -83,7 +83,7 @@ def test_a_hidden_fact_has_the_features_of_an_absent_one(family, tmp_path, signa
     ("signal", "expected"),
     [
         (Words, 'Q0 names {parent}: its description says ", a child of {parent} and…"'),
-        (Vectors, "which has —parent→ {parent} (2 of the 30 most alike have that)"),
+        (Vectors, "which has —parent→ {parent} (true of 2 of the 30 most alike)"),
         (Values, "years before that of Q0"),
         (Types, "Q0 is of the type person, and 3 of 128 such facts of that type are —parent→"),
     ],

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from kglib.attributes.mapped import attributes_of
-from kglib.attributes.quoting import mention
+from kglib.attributes.quoting import mention, opening
 from kglib.attributes.word_index import IN_TEXTS, MOST_LISTED, list_of, postings_of, rarity_of
 from kglib.attributes.word_lists import read_word
 from kglib.attributes.words import words_of
@@ -67,10 +67,14 @@ def test_the_index_equals_plain_sets_and_lists_a_bounded_number(tmp_path):
 
 
 def test_a_mention_is_quoted_as_it_was_written(tmp_path):
-    texts = {"Waco": "New, small and very hot: a City in New Téxas, on the Brazos river", "New Texas": "a state"}
+    texts = {
+        "Waco": "New, small and very hot: a City in New Téxas, on the Brazos river",
+        "New Texas": "New Texas: a state around Waco",
+    }
     index = index_with([("Waco", "in", "New Texas")], tmp_path, texts)
     found = mention(attributes_of(index), *map(index.entities.find, texts))
-    assert found == ("description", '"…a City in New Téxas, on…"')
+    assert found == ("description", '"…a City in New Téxas, on…"', True)
+    assert opening(attributes_of(index), index.entities.find("New Texas")) == '"a state around Waco"'
 
 
 @pytest.mark.parametrize("seed", range(20))
