@@ -50,8 +50,8 @@ class AttributeChecker:
         return [value_ranges.compare_values(self._index, end) for end in ends]
 
     def features(self, heads: Ints, tails: Ints) -> dict[str, Floats]:
-        """By `ATTRIBUTE_FEATURES`: 0 where the graph lacks that kind of attribute."""
-        features: dict[str, Floats] = dict.fromkeys(ATTRIBUTE_FEATURES, np.zeros(len(heads), np.float32))
+        """Those of `ATTRIBUTE_FEATURES` for which the graph has attributes."""
+        features: dict[str, Floats] = {}
         if "word_lists" in self._tables:
             columns = word_features.pair_columns(self._attributes.words, new_bag(), heads.copy(), tails.copy())
             features |= {f"words_{name}": columns[:, word_features.NAMES.index(name)] for name in WORD_NAMES}

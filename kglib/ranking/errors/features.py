@@ -94,7 +94,8 @@ def lookup_features(index: Index, survey: Survey, statistics: Mapping[str, float
 
 
 def as_matrix(features: Features) -> Floats:
-    """float32 [cases, len(FEATURE_NAMES)]"""
+    """float32 [cases, len(FEATURE_NAMES)]. The features of attributes that the graph lacks are 0."""
+    features = dict.fromkeys(ATTRIBUTE_FEATURES, np.zeros(len(features["score"]))) | features
     return np.column_stack([features[name] for name in FEATURE_NAMES]).astype(np.float32)
 
 
