@@ -30,6 +30,7 @@ ATTRIBUTES_IN_FAVOUR = (
     *("values_difference_fit", "values_range_fit", "values_fit_best", "values_fit_worst"),
 )
 LEAST_CASES = 30
+FAR_BEYOND = 3
 MOST_SHARE = 0.04  # some true facts lie at the edge of any range, so only a far rarer case is an objection
 
 
@@ -105,11 +106,19 @@ class AttributeChecker:
 
         tables = value_ranges.tables_for(self._attributes.values, comparisons, edge.source)
         for found in compared(self._index, comparisons, tables, edge):
-            if len(found.others) >= LEAST_CASES and found.fit < 0:
+            if len(found.others) >= LEAST_CASES and found.fit < 0 and self._contradicts(found):
                 beyond = int(min((found.others >= found.difference).sum(), (found.others <= found.difference).sum()))
                 yield Objection(
                     "values", partial(describe, found, beyond), [], (beyond + 0.5) / (len(found.others) + 1)
                 )
+
+    def _contradicts(self, found: Compared) -> bool:
+        """Dates order events. Of any other value some entity has the largest, so it must lie far beyond all others."""
+        first, second = found.attributes
+        if first != value_ranges.RANGE and self._attributes.is_date[second]:
+            return True
+        usual = np.median(found.others)
+        return bool(abs(found.difference - usual) > FAR_BEYOND * np.abs(found.others - usual).max())
 
 
 def _by_asker(features: Callable[[int, Ints], Floats], width: int, askers: Ints, answers: Ints) -> Floats:
