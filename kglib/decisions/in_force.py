@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +28,17 @@ IN_FORCE_SCHEMA = pa.schema(
     ]
 )
 NONE_IN_FORCE = IN_FORCE_SCHEMA.empty_table()
-Mirrors = Mapping[str, Sequence[str]]  # by the relation's name
+ByRelation = Mapping[str, Sequence[str]]
+
+
+class Mirrors(NamedTuple):
+    """By a relation's name, the relations that state its facts the other way round."""
+
+    sure: ByRelation  # a decision holds for these whole
+    frequent: ByRelation  # those, and any that are merely often mutual: a rejection keeps out their reverse facts
+
+
+NO_MIRRORS = Mirrors({}, {})
 
 
 @dataclass(frozen=True)
@@ -89,7 +100,7 @@ def resolve(history: pa.Table, index: Index, mirrors: Mirrors, edits: Edits) -> 
     from_input = pc.equal(history["origin"], INPUT).to_numpy()
     # A row that is marked false does not retract one that states the fact: two sources disagree.
     direct = np.flatnonzero((ids[0] >= 0) & ~(from_input & edits.in_dump(index, *ids)))
-    mirrored, mirror_ids = _mirrors_of(index, ids, direct, mirrors)
+    mirrored, mirror_ids = _mirrors_of(index, ids, direct, mirrors.sure)
     has_mirror_in_dump = edits.in_dump(index, *mirror_ids)
     mirror_in_dump = np.bincount(mirrored, has_mirror_in_dump, len(history)) > 0
     holds = ~(from_input[mirrored] & has_mirror_in_dump)
@@ -98,6 +109,13 @@ def resolve(history: pa.Table, index: Index, mirrors: Mirrors, edits: Edits) -> 
     is_mirror = np.arange(len(words)) >= len(direct)
     chosen = _words_in_force(history, words, facts, is_mirror)
     words, facts, is_mirror = words[chosen], facts[:, chosen], is_mirror[chosen]
+    rejecting = words[~is_mirror & pc.equal(history["decision"], REJECT).to_numpy()[words]]
+    owners, kept_out = _mirrors_of(index, ids, rejecting, mirrors.frequent)
+    _, first = np.unique(np.concatenate([facts, kept_out], axis=1), axis=1, return_index=True)
+    undecided = np.sort(first[first >= len(words)]) - len(words)
+    undecided = undecided[~edits.in_dump(index, *kept_out[:, undecided])]
+    words, facts = np.append(words, owners[undecided]), np.concatenate([facts, kept_out[:, undecided]], axis=1)
+    is_mirror = np.append(is_mirror, np.ones(len(undecided), np.bool_))
     rows = history.take(words)
     columns = {
         **dict(zip(rows.column_names, rows.columns, strict=True)),
@@ -112,7 +130,7 @@ def resolve(history: pa.Table, index: Index, mirrors: Mirrors, edits: Edits) -> 
     return pa.concat_tables([matched, _unmatched(history.filter(ids[0] < 0))])
 
 
-def _mirrors_of(index: Index, ids: Ints, rows: Ints, mirrors: Mirrors) -> tuple[Ints, Ints]:
+def _mirrors_of(index: Index, ids: Ints, rows: Ints, mirrors: ByRelation) -> tuple[Ints, Ints]:
     """For each mirror of one of the rows' facts: that row, and the mirror's ids."""
     rows = rows[np.argsort(ids[1, rows], kind="stable")]
     rows_of = {relation: rows[part] for relation, part in run_slices(ids[1, rows]).items()}

@@ -11,6 +11,7 @@ from kglib.graph.sampling import all_edges, sample_edges
 
 SAMPLE = 400  # only proposes mirrors; their shares are then counted on all facts
 LEAST_MIRRORED = 4
+FREQUENT_SHARE = 0.5  # from here on a mirror is predicted readily, so that of a rejected fact must be kept out
 KEPT_ABOVE = 0.8  # of the least share: a relation near it must not bring rejected facts back on some nights
 
 

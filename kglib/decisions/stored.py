@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 from kglib.columns import PARTS
 from kglib.decisions.history import INPUT, LONG_AGO, NO_HISTORY, REJECTS, as_history, check_count, fingerprint
-from kglib.decisions.in_force import NONE_IN_FORCE, Mirrors
+from kglib.decisions.in_force import NO_MIRRORS, NONE_IN_FORCE, Mirrors
 from kglib.errors import OutputError, RunError
 from kglib.graph.stored import StoredGraph
 from kglib.io.locations import Location
@@ -83,12 +83,12 @@ def in_force_on(graph: StoredGraph) -> pa.Table:
 
 def mirrors_in(graph: Location) -> Mirrors:
     """Those of the relations that had decisions when the graph in this folder was made."""
-    return read_json(graph / MIRRORS) if (graph / MIRRORS).exists() else {}
+    return Mirrors(**read_json(graph / MIRRORS)) if (graph / MIRRORS).exists() else NO_MIRRORS
 
 
 def mirrors_of(run: RunFolder) -> Mirrors:
     """Those in a run's graph, if it has one."""
-    return mirrors_in(run.folder / run.manifest["graph"]) if run.manifest["graph"] else {}
+    return mirrors_in(run.folder / run.manifest["graph"]) if run.manifest["graph"] else NO_MIRRORS
 
 
 def marked_false(graph: StoredGraph) -> pa.Table:

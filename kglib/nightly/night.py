@@ -12,7 +12,7 @@ from pyspark.sql import SparkSession
 from kglib.columns import PARTS
 from kglib.decisions.history import REJECT
 from kglib.decisions.history import REJECTS as REJECT_ORIGIN
-from kglib.decisions.in_force import with_decision
+from kglib.decisions.in_force import NO_MIRRORS, with_decision
 from kglib.decisions.stored import mirrors_of
 from kglib.errors import GateError
 from kglib.graph.splits import Fold
@@ -174,7 +174,7 @@ class Night:
             measured = measured | newly_measured
         if needs_deciding(graph, history, self.settings):
             with self._part(self.run.new_part("graph")) as folder:
-                mirrors = mirrors_of(live.run) if live else {}
+                mirrors = mirrors_of(live.run) if live else NO_MIRRORS
                 graph = decide_graph(self.spark, graph, history, self.settings, folder, mirrors)
         self.store.guard()
         write_decided(graph, self.run.folder)

@@ -66,7 +66,7 @@ def decide_graph(
                 summary["schema"] = summary["schema"] | {"violating_facts": violating}
         stored.write_history(history, folder / stored.HISTORY)
         write_small_table(in_force, folder / stored.IN_FORCE)
-        (folder / stored.MIRRORS).write_json(mirrors)
+        (folder / stored.MIRRORS).write_json(mirrors._asdict())
         applied = {"fingerprint": fingerprint(history), "mirror_share": settings.decisions.mirror_share}
         (folder / "graph.json").write_json(summary | {"decisions": applied | {"counts": counts}})
     _warn_of_unmatched(counts)

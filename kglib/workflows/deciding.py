@@ -13,7 +13,7 @@ from kglib.columns import PARTS
 from kglib.decisions import stored
 from kglib.decisions.history import DECISIONS, NO_HISTORY, check_count, enter
 from kglib.decisions.in_force import Edits, Mirrors, resolve
-from kglib.decisions.mirrors import find_mirrors
+from kglib.decisions.mirrors import FREQUENT_SHARE, find_mirrors
 from kglib.errors import EmptyInputError
 from kglib.graph.stored import StoredGraph
 from kglib.io.locations import Location
@@ -94,16 +94,23 @@ def mirrors_among(
     view, names, share = graph.view(spark), graph.relations["name"].to_pylist(), settings.decisions.mirror_share
     relations = [number for number, name in enumerate(names) if name in wanted]
 
-    def find(relation: int) -> list[str]:
-        return find_mirrors(view.open(), relation, share, earlier.get(names[relation], ()))
+    def find(relation: int) -> tuple[list[str], list[str]]:
+        index, name = view.open(), names[relation]
+        frequent = find_mirrors(index, relation, min(share, FREQUENT_SHARE), earlier.frequent.get(name, ()))
+        return find_mirrors(index, relation, share, earlier.sure.get(name, ())), frequent
 
     sizes = graph.sizes[relations]
     found = gather(spark, pack(relations, sizes, task_count(spark, sizes.sum() / FACTS_PER_QUERY)), find)
-    by_name = {names[relation]: set(others) for relation, others in zip(relations, found, strict=True)}
-    for pair in filter(set(names).issuperset, declared_mirrors(graph)):
-        for one, other in (pair, pair[::-1]):
-            by_name.get(one, set()).add(other)
-    return {name: sorted(others) for name, others in by_name.items() if others}
+    declared = [pair for pair in declared_mirrors(graph) if set(names).issuperset(pair)]
+
+    def with_declared(by_relation: list[list[str]]) -> dict[str, list[str]]:
+        by_name = {names[relation]: set(others) for relation, others in zip(relations, by_relation, strict=True)}
+        for pair in declared:
+            for one, other in (pair, pair[::-1]):
+                by_name.get(one, set()).add(other)
+        return {name: sorted(others) for name, others in by_name.items() if others}
+
+    return Mirrors(with_declared([sure for sure, _ in found]), with_declared([frequent for _, frequent in found]))
 
 
 def decisions_in_force(job: Job, fresh: Source | None = None) -> pa.Table:

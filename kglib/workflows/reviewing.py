@@ -61,7 +61,7 @@ def _mirrors(job: Job, relations: set[str]) -> dict[str, str]:
     graph = job.run.graph
     spark = job.spark_for(graph.summary["facts"] / FACTS_PER_QUERY)
     found = mirrors_among(spark, graph, relations, job.settings, mirrors_of(job.run))
-    return {name: others[0] for name, others in found.items()}
+    return {name: others[0] for name, others in found.sure.items()}
 
 
 def labels_of(job: Job, names: list[str]) -> dict[str, str]:

@@ -36,7 +36,7 @@ Describer = Callable[[int, Ints, Ints], Described]  # from a relation, heads and
 
 def learn(session: Session, graph: StoredGraph, model: StoredModel, settings: Settings) -> dict[str, Any]:
     """For each list that has decisions: its `adjustment` as JSON, and the number of `examples` that it rests on."""
-    found, mirrored = gather_examples(session, graph, model, settings), stored.mirrors_in(graph.folder)
+    found, mirrored = gather_examples(session, graph, model, settings), stored.mirrors_in(graph.folder).frequent
     fitted = {name: fit_adjustment(examples, features, mirrored) for name, (examples, features) in found.items()}
     return {
         name: {"adjustment": asdict(adjustment), "examples": count}
@@ -56,7 +56,8 @@ def gather_examples(
     spark, detector = spark_for(session, cost, graph.folder, model.folder), read_detector(model)
     view, names = model.view(spark, graph.view(spark), settings), graph.relations["name"].to_pylist()
     ids = {name: number for number, name in enumerate(names)}
-    mirrors = {ids[name]: [ids[other] for other in others] for name, others in stored.mirrors_in(graph.folder).items()}
+    frequent = stored.mirrors_in(graph.folder).frequent
+    mirrors = {ids[name]: [ids[other] for other in others] for name, others in frequent.items()}
 
     def as_predictions(relation: int, heads: Ints, tails: Ints) -> Described:
         return describe_predictions(view.scorer, relation, heads, tails, mirrors.get(relation, []))

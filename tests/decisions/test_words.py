@@ -11,7 +11,7 @@ from kglib.columns import PARTS
 from kglib.decisions import history
 from kglib.decisions.fact_set import FactSet
 from kglib.decisions.history import NO_HISTORY, as_history, enter, fingerprint
-from kglib.decisions.in_force import NONE_IN_FORCE, Edits, count_decisions, resolve
+from kglib.decisions.in_force import NONE_IN_FORCE, Edits, Mirrors, count_decisions, resolve
 from kglib.decisions.mirrors import find_mirrors
 from kglib.decisions.stored import read_history, write_history
 from kglib.errors import InputError, LimitError, RunError
@@ -120,7 +120,7 @@ def test_what_is_in_force_is_what_a_dictionary_ends_with(tmp_path, seed):
         elif fact not in facts:
             expected |= {one: "reject" for one in same if one not in facts}
     table = pa.concat_tables([as_history(words(*marked), "input", day(-1)), after(("decisions", given))])
-    in_force = resolve(table, index, mirrors, Edits.of(NONE_IN_FORCE))
+    in_force = resolve(table, index, Mirrors(mirrors, {}), Edits.of(NONE_IN_FORCE))
     assert len(in_force) == len(expected) and by_fact(in_force) == expected
     assert by_fact(in_force, "in_dump") == {fact: fact in facts for fact in expected}
     assert by_fact(in_force, "matched") == {fact: known.issuperset(fact) for fact in expected}
@@ -129,6 +129,14 @@ def test_what_is_in_force_is_what_a_dictionary_ends_with(tmp_path, seed):
     counts = count_decisions(in_force)
     assert counts["removed"] == sum(expected.get(fact) == "reject" for fact in facts)
     assert counts["unmatched"] == len({word[:3] for word in given if not known.issuperset(word[:3])})
+
+
+def test_where_a_relation_is_only_often_mutual_no_decision_adds_or_removes_the_reverse_fact(tmp_path):
+    index = index_of([("a", "r", "b"), ("b", "r", "a"), ("c", "r", "d"), ("e", "r", "f")], tmp_path)
+    given = [("a", "r", "b", "reject"), ("a", "r", "c", "accept"), ("c", "r", "d", "reject")]
+    given += [("f", "r", "e", "accept"), ("e", "r", "f", "reject")]
+    in_force = resolve(after(("decisions", given)), index, Mirrors({}, {"r": ["r"]}), Edits.of(NONE_IN_FORCE))
+    assert by_fact(in_force) == {word[:3]: word[3] for word in given} | {("d", "r", "c"): "reject"}
 
 
 def test_mirrors_are_found_in_a_graph_that_lacks_many_and_do_not_flicker(tmp_path):

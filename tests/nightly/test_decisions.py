@@ -8,6 +8,7 @@ import pytest
 
 from kglib import Completer, Model
 from kglib.decisions.history import NO_HISTORY
+from kglib.decisions.in_force import NO_MIRRORS
 from kglib.errors import GateError, InputError, RunError
 from kglib.example import world
 from kglib.io.locations import HadoopLocation, LocalLocation
@@ -221,7 +222,7 @@ def test_a_declared_mirror_counts_although_no_pair_is_stored_both_ways(spark, tm
     folder = LocalLocation(tmp_path)
     graph = ingest(spark, inputs, Settings(), folder / f"graph-{uuid.uuid4().hex}", folder / "scratch")
     history = receive(None, NO_HISTORY, {"rejects": frame([("b", "urn:near", "a")])}, Settings().input, folder)
-    decided = decide_graph(spark, graph, history, Settings(), folder / f"graph-{uuid.uuid4().hex}", {})
+    decided = decide_graph(spark, graph, history, Settings(), folder / f"graph-{uuid.uuid4().hex}", NO_MIRRORS)
     assert decided.summary["facts"] == 1 and decided.summary["decisions"]["counts"]["mirrors"] == 1
 
 
