@@ -1,4 +1,4 @@
-"""Every word that was given on a fact, by name, so that it outlives any graph. The rows go from earliest to latest."""
+"""Every entry that was given on a fact, by name, so that it outlives any graph. The rows go from earliest to latest."""
 
 import hashlib
 from collections.abc import Sequence
@@ -49,7 +49,7 @@ def check_count(count: int, what: str) -> None:
 
 
 def as_history(rows: pa.Table, origin: str, now: datetime) -> pa.Table:
-    """Rows of `HISTORY_SCHEMA` for words that are received now. A row without a `decision` is a rejection."""
+    """Rows of `HISTORY_SCHEMA` for entries that are received now. A row without a `decision` is a rejection."""
     constants = {"decision": REJECT, "origin": origin, "sampled": False, "received": now, "in_last_source": True}
     columns = [
         rows[field.name].cast(field.type)
@@ -65,16 +65,16 @@ def as_history(rows: pa.Table, origin: str, now: datetime) -> pa.Table:
 def enter(history: pa.Table, rows: pa.Table, origin: str, now: datetime) -> pa.Table:
     """The history after a source was given. Giving the same source again changes nothing.
 
-    A row with a time is a word once. A row without one counts from now, unless the last source had it too.
+    A row with a time is an entry once. A row without one counts from now, unless the last source had it too.
     """
     given = as_history(rows, origin, now)
     is_own = pc.equal(history["origin"], origin)
     is_comparable = pc.and_(is_own, pc.or_(history["in_last_source"], pc.is_valid(history["decided"])))
     comparable, others = history.filter(is_comparable), history.filter(pc.invert(is_comparable))
-    given_words, earlier_words = _words(given), _words(comparable)
-    is_first = _repeats(given_words) == 0
-    fresh = given.filter(pc.and_not(is_first, pc.is_in(given_words, earlier_words)))
-    still_given = pc.is_in(earlier_words, given_words)
+    given_entries, earlier_entries = _entries(given), _entries(comparable)
+    is_first = _repeats(given_entries) == 0
+    fresh = given.filter(pc.and_not(is_first, pc.is_in(given_entries, earlier_entries)))
+    still_given = pc.is_in(earlier_entries, given_entries)
     if origin == DECISIONS:
         position = HISTORY_SCHEMA.get_field_index("in_last_source")
         flags = pc.replace_with_mask(history[position].combine_chunks(), is_comparable.combine_chunks(), still_given)
@@ -85,16 +85,16 @@ def enter(history: pa.Table, rows: pa.Table, origin: str, now: datetime) -> pa.T
         kept = history
     entered = pa.concat_tables([kept, fresh])
     check_count(len(entered), "The history of decisions")
-    # A clock that runs ahead must not make a word outlast those that were received after it.
+    # A clock that runs ahead must not make an entry outlast those that were received after it.
     times = pc.min_element_wise(*(entered[name].cast(pa.int64()) for name in ("decided", "received")))
     return entered.take(pc.sort_indices(times))
 
 
-def _words(rows: pa.Table) -> pa.Array:
+def _entries(rows: pa.Table) -> pa.Array:
     """A source may say the same twice, with the opposite in between, so repeats without a time are numbered."""
-    words = _lines(rows, (*PARTS, "decision", "decided"))
-    numbers = _repeats(words) * rows["decided"].is_null().to_numpy()
-    return pc.binary_join_element_wise(words, pa.array(numbers).cast(pa.large_string()), LINE_BREAK)
+    entries = _lines(rows, (*PARTS, "decision", "decided"))
+    numbers = _repeats(entries) * rows["decided"].is_null().to_numpy()
+    return pc.binary_join_element_wise(entries, pa.array(numbers).cast(pa.large_string()), LINE_BREAK)
 
 
 def _repeats(texts: pa.Array) -> Ints:
@@ -112,7 +112,7 @@ def _lines(rows: pa.Table, columns: Sequence[str]) -> pa.Array:
 
 
 def fingerprint(history: pa.Table) -> str | None:
-    """A hash of the words and their order; None if there are none."""
+    """A hash of the entries and their order; None if there are none."""
     if not len(history):
         return None
     return hashlib.sha256("\n".join(_lines(history, IDENTITY).to_pylist()).encode()).hexdigest()[:32]

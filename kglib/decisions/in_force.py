@@ -1,4 +1,4 @@
-"""Works out which decisions are in force on one graph: the latest word on each fact or on a mirror of it."""
+"""Works out which decisions are in force on one graph: the latest entry on each fact or on a mirror of it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -104,27 +104,27 @@ def resolve(history: pa.Table, index: Index, mirrors: Mirrors, edits: Edits) -> 
     has_mirror_in_dump = edits.in_dump(index, *mirror_ids)
     mirror_in_dump = np.bincount(mirrored, has_mirror_in_dump, len(history)) > 0
     holds = ~(from_input[mirrored] & has_mirror_in_dump)
-    words = np.concatenate([direct, mirrored[holds]])
+    entries = np.concatenate([direct, mirrored[holds]])
     facts = np.concatenate([ids[:, direct], mirror_ids[:, holds]], axis=1)
-    is_mirror = np.arange(len(words)) >= len(direct)
-    chosen = _words_in_force(history, words, facts, is_mirror)
-    words, facts, is_mirror = words[chosen], facts[:, chosen], is_mirror[chosen]
-    rejecting = words[~is_mirror & pc.equal(history["decision"], REJECT).to_numpy()[words]]
+    is_mirror = np.arange(len(entries)) >= len(direct)
+    chosen = _entries_in_force(history, entries, facts, is_mirror)
+    entries, facts, is_mirror = entries[chosen], facts[:, chosen], is_mirror[chosen]
+    rejecting = entries[~is_mirror & pc.equal(history["decision"], REJECT).to_numpy()[entries]]
     owners, kept_out = _mirrors_of(index, ids, rejecting, mirrors.frequent)
     _, first = np.unique(np.concatenate([facts, kept_out], axis=1), axis=1, return_index=True)
-    undecided = np.sort(first[first >= len(words)]) - len(words)
+    undecided = np.sort(first[first >= len(entries)]) - len(entries)
     undecided = undecided[~edits.in_dump(index, *kept_out[:, undecided])]
-    words, facts = np.append(words, owners[undecided]), np.concatenate([facts, kept_out[:, undecided]], axis=1)
+    entries, facts = np.append(entries, owners[undecided]), np.concatenate([facts, kept_out[:, undecided]], axis=1)
     is_mirror = np.append(is_mirror, np.ones(len(undecided), np.bool_))
-    rows = history.take(words)
+    rows = history.take(entries)
     columns = {
         **dict(zip(rows.column_names, rows.columns, strict=True)),
         **{part: index.dictionary(part).names.take(own) for part, own in zip(PARTS, facts, strict=True)},
         **{f"{part}_id": own for part, own in zip(PARTS, facts, strict=True)},
         "mirror": is_mirror,
-        "matched": np.ones(len(words), np.bool_),
+        "matched": np.ones(len(entries), np.bool_),
         "in_dump": edits.in_dump(index, *facts),
-        "mirror_in_dump": np.where(is_mirror, edits.in_dump(index, *ids[:, words]), mirror_in_dump[words]),
+        "mirror_in_dump": np.where(is_mirror, edits.in_dump(index, *ids[:, entries]), mirror_in_dump[entries]),
     }
     matched = pa.Table.from_pydict(columns, IN_FORCE_SCHEMA)
     return pa.concat_tables([matched, _unmatched(history.filter(ids[0] < 0))])
@@ -144,28 +144,28 @@ def _mirrors_of(index: Index, ids: Ints, rows: Ints, mirrors: ByRelation) -> tup
     return owner, np.array([ids[2, owner], np.concatenate(relations), ids[0, owner]])
 
 
-def _words_in_force(history: pa.Table, words: Ints, facts: Ints, is_mirror: Flags) -> Ints:
-    """For each fact, one position in `words`, which are rows of the history.
+def _entries_in_force(history: pa.Table, entries: Ints, facts: Ints, is_mirror: Flags) -> Ints:
+    """For each fact, one position in `entries`, which are rows of the history.
 
-    The latest word decides. Of those that agree with it, the one that tells most about the fact itself is kept.
+    The latest entry decides. Of those that agree with it, the one that tells most about the fact itself is kept.
     """
     accepts, by_person, sampled = (
-        flags.to_numpy()[words]
+        flags.to_numpy()[entries]
         for flags in (pc.equal(history["decision"], ACCEPT), pc.equal(history["origin"], DECISIONS), history["sampled"])
     )
     distinct, fact_of = np.unique(facts, axis=1, return_inverse=True)
     fact_of = fact_of.ravel()
     last_of_each = np.cumsum(np.bincount(fact_of, minlength=distinct.shape[1])) - 1
-    latest = np.lexsort((words, fact_of))[last_of_each]
+    latest = np.lexsort((entries, fact_of))[last_of_each]
     agrees = accepts == accepts[latest][fact_of]
-    chosen = np.lexsort((words, sampled, by_person, ~is_mirror, agrees, fact_of))[last_of_each]
-    return chosen[np.lexsort((is_mirror[chosen], words[chosen]))]
+    chosen = np.lexsort((entries, sampled, by_person, ~is_mirror, agrees, fact_of))[last_of_each]
+    return chosen[np.lexsort((is_mirror[chosen], entries[chosen]))]
 
 
-def _unmatched(words: pa.Table) -> pa.Table:
-    """The latest word on each fact that names something the graph lacks."""
-    numbered = pa.table({"fact": fact_keys(words), "row": np.arange(len(words))})
-    latest = words.take(np.sort(numbered.group_by("fact").aggregate([("row", "max")])["row_max"].to_numpy()))
+def _unmatched(entries: pa.Table) -> pa.Table:
+    """The latest entry on each fact that names something the graph lacks."""
+    numbered = pa.table({"fact": fact_keys(entries), "row": np.arange(len(entries))})
+    latest = entries.take(np.sort(numbered.group_by("fact").aggregate([("row", "max")])["row_max"].to_numpy()))
     columns = dict(zip(latest.column_names, latest.columns, strict=True))
     columns |= dict.fromkeys(["mirror", "matched", "in_dump", "mirror_in_dump"], np.zeros(len(latest), np.bool_))
     columns |= {f"{part}_id": pa.nulls(len(latest), pa.int64()) for part in PARTS}

@@ -30,7 +30,7 @@ from kglib.workflows.deciding import work_out
 from kglib.workflows.schema_storing import count_violating_facts
 
 EDITED = ("facts", "held_out")
-LEFT_OUT = "rejected_{}"  # the rows that an edited table lost, so that a later word can bring them back
+LEFT_OUT = "rejected_{}"  # the rows that an edited table lost, so that a later entry can bring them back
 REWRITTEN = (*EDITED, *map(LEFT_OUT.format, EDITED), "statistics")
 DESCRIBING = ("graph.json", stored.HISTORY, stored.IN_FORCE, stored.MIRRORS)
 ADDED_FACT = {"valid": False, "mentions": 1.0, "confidence": 1.0, CLAIMS.name: [{"source": None, "confidence": 1.0}]}

@@ -45,7 +45,7 @@ def receive(
     settings: InputSettings,
     scratch: Location,
 ) -> pa.Table:
-    """The history with what was given, by origin. Where a source is None, the earlier words of its origin stay."""
+    """The history with what was given, by origin. Where a source is None, the earlier entries of its origin stay."""
     now = datetime.now(UTC)
     for origin, source in sources.items():
         if source is not None:

@@ -80,7 +80,7 @@ def _groups(listed: Table, decided: pa.Array) -> pa.Table:
 
 
 def _with_listing(history: pa.Table, listed: pa.Table, name: str) -> pa.Table:
-    """`listed` has a row of `_groups` for each word, of nulls where its fact was not listed."""
+    """`listed` has a row of `_groups` for each entry, of nulls where its fact was not listed."""
     found = {
         "list": pc.if_else(pc.is_valid(listed["fact"]), name, None),
         "probability": listed["probability_sum"],
@@ -91,13 +91,13 @@ def _with_listing(history: pa.Table, listed: pa.Table, name: str) -> pa.Table:
     return history
 
 
-def _measure(groups: pa.Table, words: pa.Table, name: str) -> dict[str, Any] | None:
+def _measure(groups: pa.Table, entries: pa.Table, name: str) -> dict[str, Any] | None:
     """The precision is that of the accepted predictions, or the share of the suspects that are wrong."""
-    keys = fact_keys(words)
-    sampled = pc.is_in(groups["fact"], keys.filter(words["sampled"]).combine_chunks()).to_numpy()
+    keys = fact_keys(entries)
+    sampled = pc.is_in(groups["fact"], keys.filter(entries["sampled"]).combine_chunks()).to_numpy()
     if not sampled.any():
         return None
-    latest = words["decision"][::-1].take(pc.index_in(groups["fact"], keys[::-1].combine_chunks()))
+    latest = entries["decision"][::-1].take(pc.index_in(groups["fact"], keys[::-1].combine_chunks()))
     true = pc.equal(latest, ACCEPT).fill_null(False).to_numpy()
     columns = [
         *(groups[column].to_numpy() for column in ("band", "probability_count", "probability_sum")),

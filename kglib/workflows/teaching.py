@@ -49,8 +49,8 @@ def gather_examples(
     session: Session, graph: StoredGraph, model: StoredModel, settings: Settings
 ) -> dict[str, tuple[Examples, Sequence[str]]]:
     """By list, with the names of the features."""
-    words = _words_by_list(stored.in_force_on(graph), settings.decisions.examples)
-    if not (count := sum(map(len, words.values()))):
+    entries = _entries_by_list(stored.in_force_on(graph), settings.decisions.examples)
+    if not (count := sum(map(len, entries.values()))):
         return {}
     cost = QUERIES_PER_EXAMPLE * count + graph.summary["facts"] / UNPACKED_PER_QUERY
     spark, detector = spark_for(session, cost, graph.folder, model.folder), read_detector(model)
@@ -68,28 +68,30 @@ def gather_examples(
 
     found: dict[str, tuple[Examples, Sequence[str]]] = {}
     with stage(spark, "learn from decisions"):
-        if len(words[PREDICTIONS]):
+        if len(entries[PREDICTIONS]):
             features = [name for signal in view.shared.signals for name in signal.features]
-            found[PREDICTIONS] = _examples(spark, words[PREDICTIONS], as_predictions, mirrors), features
-        if len(words[SUSPECTS]) and detector:
-            examples = _examples(spark, words[SUSPECTS], as_suspects, ())
+            found[PREDICTIONS] = _examples(spark, entries[PREDICTIONS], as_predictions, mirrors), features
+        if len(entries[SUSPECTS]) and detector:
+            examples = _examples(spark, entries[SUSPECTS], as_suspects, ())
             found[SUSPECTS] = examples._replace(positive=~examples.positive), FEATURE_NAMES
     return found
 
 
-def _words_by_list(in_force: pa.Table, most: int) -> dict[str, pa.Table]:
+def _entries_by_list(in_force: pa.Table, most: int) -> dict[str, pa.Table]:
     """The latest, the sampled ones first. A list of false facts has only one outcome, and so can teach nothing."""
     is_own = pc.and_(pc.equal(in_force["origin"], DECISIONS), pc.and_not(in_force["matched"], in_force["mirror"]))
-    words = in_force.filter(is_own)[::-1].sort_by([("sampled", "descending")])
-    lists = pc.coalesce(words["list"], pc.if_else(words["in_dump"], SUSPECTS, PREDICTIONS))
-    implied = pc.coalesce(words["implied"], pc.and_not(words["mirror_in_dump"], words["in_dump"]))
-    words = words.drop_columns("implied").append_column("implied", implied)
-    return {name: words.filter(pc.equal(lists, name))[:most] for name in (PREDICTIONS, SUSPECTS)}
+    entries = in_force.filter(is_own)[::-1].sort_by([("sampled", "descending")])
+    lists = pc.coalesce(entries["list"], pc.if_else(entries["in_dump"], SUSPECTS, PREDICTIONS))
+    implied = pc.coalesce(entries["implied"], pc.and_not(entries["mirror_in_dump"], entries["in_dump"]))
+    entries = entries.drop_columns("implied").append_column("implied", implied)
+    return {name: entries.filter(pc.equal(lists, name))[:most] for name in (PREDICTIONS, SUSPECTS)}
 
 
-def _examples(spark: SparkSession | None, words: pa.Table, describe: Describer, mirrored: Collection[int]) -> Examples:
-    words = words.sort_by("relation_id")
-    heads, relations, tails = ids_of(words)
+def _examples(
+    spark: SparkSession | None, entries: pa.Table, describe: Describer, mirrored: Collection[int]
+) -> Examples:
+    entries = entries.sort_by("relation_id")
+    heads, relations, tails = ids_of(entries)
     distinct, counts = np.unique(relations, return_counts=True)
     costs = QUERIES_PER_EXAMPLE * counts + RELATION_OVERHEAD
 
@@ -98,8 +100,8 @@ def _examples(spark: SparkSession | None, words: pa.Table, describe: Describer, 
 
     parts = gather(spark, pack(distinct.tolist(), costs, task_count(spark, costs.sum())), describe_relation)
     log_odds, features, implied_now = (np.concatenate(column) for column in zip(*parts, strict=True))
-    true, sampled, implied = pc.equal(words["decision"], ACCEPT), words["sampled"], words["implied"]
-    examples = Examples(log_odds, features, *(own.to_numpy() for own in (words["relation"], true, sampled, implied)))
+    true, sampled, implied = pc.equal(entries["decision"], ACCEPT), entries["sampled"], entries["implied"]
+    examples = Examples(log_odds, features, *(own.to_numpy() for own in (entries["relation"], true, sampled, implied)))
     has_mirror = np.isin(relations, list(mirrored))
     examples = examples._replace(implied=examples.implied & has_mirror)
     return examples.take(examples.implied | (np.isfinite(log_odds) & ~(implied_now & has_mirror)))
