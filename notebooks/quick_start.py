@@ -47,7 +47,8 @@ print(
 
 predictions = model.predict()
 columns = ["head", "relation", "tail", "probability", "accepted", "evidence"]
-display(predictions.where("not implied").select(columns).limit(100))
+new_facts = predictions.where("not implied")
+display(new_facts.select(columns).limit(100))
 
 # COMMAND ----------
 
@@ -58,7 +59,7 @@ display(predictions.where("not implied").select(columns).limit(100))
 # COMMAND ----------
 
 loaded = Model.load(spark, dbutils.widgets.get("run"))
-for row in predictions.take(1):
+for row in new_facts.take(1):
     for answer in loaded.ask(row["head"], row["relation"], "?", top=3):
         print("stored" if answer.stored else f"{answer.probability:.0%}", answer.text, answer.evidence, sep="\n  ")
 

@@ -31,15 +31,21 @@ def test_a_screen_of_gaps_keeps_the_accepted_facts_and_changes_no_probability(li
     assert coverage_sentences(all_asked) == [f"Asked all {coverage['gaps_asked']:,} plausible gaps."]
 
 
-def test_a_screen_of_facts_keeps_the_suspects_on_either_engine(listed, spark, monkeypatch):
+def test_a_screen_of_facts_keeps_the_suspects(listed):
     whole, all_judged = listed(find_suspects, {})
     screened, coverage = listed(find_suspects, {"screen.sample": 600})
     assert all_judged["facts_judged_in_full"] == coverage["facts_judged"] == coverage["facts_stored"]
     assert coverage["facts_judged_in_full"] < coverage["facts_judged"]
     assert len(whole) > 0 and whole.index.isin(screened.index).mean() >= 0.9
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("find", "sample"), [(fill_gaps, 100), (find_suspects, 600)])
+def test_spark_screens_alike(listed, spark, monkeypatch, find, sample):
+    here, coverage = listed(find, {"screen.sample": sample})
     monkeypatch.setenv("KGLIB_ENGINE", "spark")
-    on_spark, spark_coverage = listed(find_suspects, {"screen.sample": 600}, spark)
-    assert spark_coverage == coverage and on_spark.index.equals(screened.index)
+    on_spark, spark_coverage = listed(find, {"screen.sample": sample}, spark)
+    assert spark_coverage == coverage and on_spark.index.equals(here.index)
 
 
 def test_a_budget_is_a_cap_that_the_coverage_admits(listed):
