@@ -14,8 +14,11 @@ SHUFFLE_BYTES_PER_FACT = 20
 RUN_BYTES_PER_FACT = 8
 FIXED_SECONDS = 75
 SECONDS_PER_MILLION_FACTS = 0.8  # each host unpacks the index on one core
-BUDGETED_CORE_SECONDS = 500  # training and gap queries, whose budgets do not grow with the graph
+BUDGETED_CORE_SECONDS = 500  # training, whose budgets do not grow with the graph
 CORE_SECONDS_PER_MILLION_FACTS = 8.3
+# For each stored fact, as on FB15k-237: its own verdict, and the gaps that come with it, where they pass the screens.
+QUERIES_PER_FACT = 0.8
+QUERIES_PER_CORE_SECOND = 850
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ def estimate(facts: int, cluster: Cluster) -> Estimate:
     processes = JVM_BYTES_OUTSIDE_HEAP + cluster.cores_per_executor * WORKER_BYTES
     shipped = 2 * facts * RUN_BYTES_PER_FACT  # in Spark's download cache, and in the executor's folder
     core_seconds = BUDGETED_CORE_SECONDS + facts / 1e6 * CORE_SECONDS_PER_MILLION_FACTS
+    core_seconds += facts * QUERIES_PER_FACT / QUERIES_PER_CORE_SECOND
     return Estimate(
         index=index,
         executor_heap=heap,

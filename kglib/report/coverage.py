@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+NEARLY_ALL = 0.995  # a sample cannot show that a screen misses nothing
+
 
 def coverage_sentences(coverage: Mapping[str, float | None]) -> list[str]:
     """One for the gaps and one for the stored facts, of those that the job has looked at."""
@@ -23,4 +25,5 @@ def coverage_sentences(coverage: Mapping[str, float | None]) -> list[str]:
 def _screened(passed: float | None, recall: float | None, wanted: str) -> str:
     if recall is None:
         return "."
-    return f"; a screen passed {passed:,} to the full model, among them about {recall:.0%} of the {wanted}."
+    share = "nearly all" if recall >= NEARLY_ALL else f"about {recall:.0%}"
+    return f"; a screen passed {passed:,} to the full model, among them {share} of the {wanted}."
