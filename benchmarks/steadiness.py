@@ -31,14 +31,15 @@ def stored_facts(graph):
 @click.argument("more", type=Path)
 @click.argument("work", type=Path)
 @click.option("--missing-share", type=float, help="As it was stated for the predictions.")
+@click.option("--labels", type=Path, help="As they were given for training.")
 @click.option("--sample", default=4000)
-def main(folder, predictions, more, work, missing_share, sample):
+def main(folder, predictions, more, work, missing_share, labels, sample):
     shutil.copytree(folder, work / "run")
     settings = {"calibration.missing_share": missing_share}
     model = Model.load(start_session("steadiness"), work / "run", settings=settings)
     facts = stored_facts(model.run.graph)
     added = pd.read_parquet(more).sample(round(GAIN * len(facts)), random_state=0)
-    model.update(pd.concat([facts, added]))
+    model.update(pd.concat([facts, added]), labels)
     before = pd.read_parquet(predictions, columns=[*PARTS, "probability"])
     before = before[(before.probability > LEAST_PROBABILITY) & ~before["head"].isin({*added["head"], *added["tail"]})]
     before = before.sample(min(sample, len(before)), random_state=0)
