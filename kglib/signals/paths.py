@@ -91,7 +91,7 @@ def _add_path(own: Floats, paths: PathTable, path: int, mass: float, premises: f
     own[COUNT_LONG] += length > 2
     own[WEIGHT_BEST] = max(own[WEIGHT_BEST], paths.weight[path] * root)
     own[WEIGHT_WORST] = min(own[WEIGHT_WORST], paths.weight[path] * root)
-    own[IMPLIED] = max(own[IMPLIED], paths.restates[path])
+    own[IMPLIED] = max(own[IMPLIED], 1.0 if paths.restates[path] else 0.0)
 
 
 @kernel

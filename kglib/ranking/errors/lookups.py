@@ -128,7 +128,7 @@ def _link_features(graph: Graph, cases: Cases, edge_type: int, mirror: int, link
                 row[LINK_WORST] = min(row[LINK_WORST], (together + 1) / (sizes[other] + 1))
         if cases.mirrored[case]:
             row[HAS_MIRROR] = 1
-            row[HAS_REVERSE] = max(row[HAS_REVERSE], mirror == inverse(edge_type))
+            row[HAS_REVERSE] = max(row[HAS_REVERSE], 1.0 if mirror == inverse(edge_type) else 0.0)
     return features
 
 

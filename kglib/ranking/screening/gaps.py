@@ -52,7 +52,7 @@ def _add_paths(walk: Walk, paths: SurePaths, known: Flags, sums: Floats, row: Fl
             sums[place, 0] += paths.confidence[path]
             sums[place, 1] += paths.weight[path] * np.sqrt(np.sqrt(walk.arrivals.mass[arrival]))
             row[PATH_BEST] = max(row[PATH_BEST], paths.confidence[path])
-            row[IMPLIED] = max(row[IMPLIED], paths.restates[path])
+            row[IMPLIED] = max(row[IMPLIED], 1.0 if paths.restates[path] else 0.0)
 
 
 @kernel
