@@ -39,7 +39,18 @@ class ReviewPage:
     def __init__(self, browser, file, downloads):
         self.browser, self.downloads = browser, downloads
         browser.execute_cdp_cmd("Browser.setDownloadBehavior", {"behavior": "allow", "downloadPath": str(downloads)})
-        browser.get(file.as_uri())
+        self.open(file.as_uri())
+
+    def open(self, address):
+        self.browser.get(address)
+        self._wait_for_start()
+
+    def reload(self):
+        self.browser.refresh()
+        self._wait_for_start()
+
+    def _wait_for_start(self):
+        WebDriverWait(self.browser, 60, poll_frequency=0.02).until(lambda _: self.text("#tally"))
 
     def press(self, *keys):
         webdriver.ActionChains(self.browser, duration=0).send_keys(*keys).perform()

@@ -44,7 +44,9 @@ def render_review(
     }
     templates = environment()
     templates.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    script = "\n".join((SCRIPTS / f"{part}.js").read_text("utf-8") for part in ("progress", "drawing", "actions"))
+    parts = "\n".join((SCRIPTS / f"{part}.js").read_text("utf-8") for part in ("progress", "drawing", "actions"))
+    # If a page from a file asks for its storage before its first frame, Chromium may give it one that keeps nothing.
+    script = f"requestAnimationFrame(() => requestAnimationFrame(() => {{\n{parts}\n}}));"
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return templates.get_template("review.html").render(
         name=name, written=written_now(), data=data, script=script, script_hash=script_hash

@@ -21,7 +21,7 @@ def test_the_next_night_obeys_the_file_that_the_page_saved(spark, browser, dumps
 
     page.press("/", "speaks", Keys.ENTER)
     rejected, skipped, accepted = map(decide, "rsa")
-    browser.refresh()
+    page.reload()
     page.press("/", Keys.BACKSPACE, Keys.ENTER)
     page.choose("kind", next(text for text in page.texts("[name=kind] option") if "random" in text))
     page.find("#list").send_keys(Keys.HOME)

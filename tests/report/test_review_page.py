@@ -67,7 +67,7 @@ def test_decisions_by_keyboard_outlast_a_reload_and_are_saved(page):
     page.press("a", "s", "a", "u", "r", "a", "2")
     assert page.texts("#actions button span") == ["True, keep it", "Wrong, remove it"]
     page.press("r")
-    page.browser.refresh()
+    page.reload()
     assert page.text("#tally") == "2 true · 2 wrong · 1 skipped · 0 to go" and page.text("#unsaved") == "4"
     rows = saved_rows(page)
     assert list(rows[0]) == [*PARTS, "decision", "list", "probability", "sampled", "decided"]
@@ -89,10 +89,10 @@ def test_the_tab_and_the_browser_s_storage_each_keep_the_progress(page):
     page.press("a")
     address = page.browser.current_url
     page.browser.get("about:blank")
-    page.browser.get(address)
+    page.open(address)
     assert page.text("#tally").startswith("1 true")
     page.browser.execute_script("localStorage.clear()")
-    page.browser.refresh()
+    page.reload()
     assert page.text("#tally").startswith("1 true")
 
 
