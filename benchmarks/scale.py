@@ -22,6 +22,7 @@ from kglib.workflows.run import Run
 
 TIMED_RELATIONS = [4 * family + kind for family in (0, 2, 10, 50) for kind in range(4)]
 TIMED_QUERIES = 400
+CAPS = "--set=predict.budget=100000", "--set=suspects.budget=1000"
 
 
 def query_times(folder):
@@ -74,7 +75,7 @@ def main(work, sizes):
         data, store = work / f"graph-{facts}", work / f"store-{facts}"
         if not data.exists():
             generate(facts, data)
-        night, efforts = logged("nightly", "--dump", data / "train", "--store", store, log=work / f"{facts}.log")
+        night, efforts = logged("nightly", "--dump", data / "train", "--store", store, *CAPS, log=work / f"{facts}.log")
         print_stages(night, efforts)
         run, peak = store / "runs" / Path((store / "CURRENT").read_text().strip()).name, night.peak()
         valid = json.loads(next(run.glob("model-*/summary.json")).read_text())["valid"]

@@ -23,6 +23,7 @@ def strong_components(index: Index, edge_types: Sequence[int]) -> Ints:
         graph, size = index.graph, len(index.entities)
         sources, targets = np.concatenate([part for own in edge_types for part in all_edges(graph, own)], axis=1)
         links = csr_array((np.ones(len(sources), np.bool_), (sources, targets)), (size, size))
+        links.sum_duplicates()  # SciPy 1.13.0 does not, and its search then never ends
         append_array(target / "components", csgraph.connected_components(links, connection="strong")[1], np.int32)
 
     name = hashlib.sha256(repr(sorted(edge_types)).encode()).hexdigest()[:16]

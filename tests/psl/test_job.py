@@ -242,8 +242,10 @@ def test_a_small_model_needs_no_spark(tmp_path):
     check = f"""if True:
         import sys, kglib.psl.settings
         assert not {{'numba', 'lark'}} & set(sys.modules)
+        import scipy.linalg  # Numba loads it, and in older releases it loads scipy.sparse
+        avoidable = {{'pyspark', 'scipy.sparse'}} - set(sys.modules)
         from kglib.cli import jobs
         jobs.main(['psl', {str(model)!r}, '--out', {str(tmp_path / "out")!r}], standalone_mode=False)
-        assert not {{'pyspark', 'scipy.sparse'}} & set(sys.modules)"""
+        assert 'pyspark' in avoidable and not avoidable & set(sys.modules)"""
     subprocess.run([sys.executable, "-c", check], check=True)
     assert values_in(tmp_path / "out" / "P.txt")["a",] >= 0.4999
