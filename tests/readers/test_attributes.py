@@ -90,6 +90,9 @@ def test_decisions(tmp_path):
     assert read(header) == read("") == []
     with pytest.raises(InputError, match=r"line 2 .* neither accept nor reject"):
         read(header + "a\tr\tb\ttrue\tmaybe\n")
+    for lacking_a_column in ("a\tr\tb\n", "relation\ttail\tdecision\nr\tb\taccept\n"):
+        with pytest.raises(InputError, match="3 tab-separated fields where 4 are expected"):
+            read(lacking_a_column)
     with pytest.raises(InputError, match="no decision column"):
         read("head\trelation\ttail\tprobability\na\tr\tb\t1\n")
 

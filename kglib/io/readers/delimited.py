@@ -136,7 +136,9 @@ class DelimitedParser:
     def _of_full_width(self, cells: list[str]) -> list[str]:
         """Spreadsheets leave out empty cells at the end of a row, or add some."""
         required = self.row_type.required
-        filled = required[:-1] if self.row_type in (ATTRIBUTES, DECISIONS) else required
+        # With no header, a short row may as well lack another column, or be from a list that has no decisions.
+        may_end_early = self.row_type == ATTRIBUTES or (self.row_type == DECISIONS and bool(self.columns.header))
+        filled = required[:-1] if may_end_early else required
         if len(cells) > max(self.columns.positions[role] for role in filled) and not any(cells[self.width :]):
             return cells + [""] * (self.width - len(cells))
         name = {character: name for name, character in SEPARATOR_NAMES.items()}.get(self.separator, "separator")
