@@ -18,7 +18,6 @@ from kglib.signals.signal import SHORTER_IS_BETTER, STRONG, Reason, Signal, Sign
 
 # The query's own entity, then walks that tell how near a candidate is by whatever relations.
 WILDCARD_PATHS = pad((), (ANY,), (ANY,) * 2, (ANY,) * 3, (ANY,) * 4)
-WILDCARDS = len(WILDCARD_PATHS)
 FEATURES = (
     *("self", "near_1", "near_2", "near_3", "near_4", "path_score", "hiri_global"),
     *("confidence_best", "confidence_second", "confidence_any", "confidence_flow"),

@@ -24,7 +24,7 @@ from kglib.spark.tasks import task_count
 
 SAMPLE_SCHEMA = pa.schema({"features": pa.list_(pa.float32()), "log_odds": pa.float64(), "order": pa.float64()})
 SCREENED_PER_QUERY = 20  # gaps or facts that are screened in the time of one query
-GAP_SALT = 2**33  # above the salts of the hold-out and of the audit's sample
+SAMPLE_SALT = 2**33  # above the salts of the hold-out and of the audit's sample
 LEAST_GAP_SAMPLES = 5  # so many samples' worth of gaps reach the full model in any case: it lists less likely ones too
 LEAST_FACT_SAMPLES = 1
 LEAST_SHARE = 0.03  # a margin for kinds of rows that the sample lacks
@@ -70,7 +70,7 @@ def sample_gaps(queries: Table, model: ModelView, share: float) -> Table:
     def ask(partition: pa.Table) -> Iterator[pa.RecordBatch]:
         scorer = model.scorer
         for edge_type, rows in groups_of(partition, "edge_type"):
-            entities, salt = rows["entity"].to_numpy(), GAP_SALT + model.settings.seed
+            entities, salt = rows["entity"].to_numpy(), SAMPLE_SALT + model.settings.seed
             fractions = hash_fractions(scorer.index, relation_of(edge_type), entities, entities, salt)
             entities, fractions = entities[fractions < share], fractions[fractions < share]
             if len(entities):
@@ -105,14 +105,14 @@ def sample_facts(verdicts: Table, model: ModelView, count: int) -> Table:
         for relation, rows in groups_of(partition, "relation_id"):
             heads, tails = (rows[name].to_numpy().copy() for name in ("head_id", "tail_id"))
             features = fact_features(model.scorer, relation, Cases.stored(heads, tails))
-            order = hash_fractions(model.scorer.index, relation, heads, tails, GAP_SALT)
+            order = hash_fractions(model.scorer.index, relation, heads, tails, SAMPLE_SALT)
             yield _sample_batch(features, 1 - rows["probability"].to_numpy(), order)
 
-    def unexplained(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    def without_violations(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         """Violations of the schema are added to any sample, and are judged whatever the screen says."""
         for batch in batches:
             yield batch.filter(batch["violation"].is_null())
 
-    rows = verdicts.map(unexplained, pa.schema(map(verdicts.schema.field, (*ID_COLUMNS, "probability"))))
+    rows = verdicts.map(without_violations, pa.schema(map(verdicts.schema.field, (*ID_COLUMNS, "probability"))))
     tasks = task_count(verdicts.spark, count / SCREENED_PER_QUERY)
     return rows.repartition(tasks, "relation_id").map_partitions(look_up, SAMPLE_SCHEMA)
