@@ -63,6 +63,11 @@ class AnswerSet:
 
     pairs: Ints
 
+    @property
+    def entities(self) -> Ints:
+        """Those that have an answer, once for each."""
+        return self.pairs >> 32
+
     def of(self, entity: int) -> Ints:
         """int64: the answers of one entity."""
         if not len(self.pairs):

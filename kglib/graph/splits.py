@@ -34,11 +34,16 @@ def _mix(values: Ints) -> Ints:
     return mixed ^ (mixed >> np.uint64(31))
 
 
-def hash_fractions(index: Index, relation: int, heads: Ints, tails: Ints, salt: Any) -> Floats:
-    """A number from 0 to 1 for each fact, which depends only on its names and the salt."""
+def fact_hashes(index: Index, heads: Ints, relations: Ints, tails: Ints, salt: Any = 0) -> Ints:
+    """int64 for each fact, which depends only on its names and the salt. One relation may stand for all."""
     keys = index.entities.keys.view(np.uint64)
-    start = _mix(index.relations.keys[[relation]]) + np.uint64(salt)
-    return _mix(_mix(start ^ keys[heads]) + keys[tails]) / 2.0**64
+    start = _mix(index.relations.keys[relations]) + np.asarray(salt, np.uint64)
+    return _mix(_mix(start ^ keys[heads]) + keys[tails]).view(np.int64)
+
+
+def hash_fractions(index: Index, relation: int, heads: Ints, tails: Ints, salt: Any) -> Floats:
+    """The hashes of some facts of one relation, as numbers from 0 to 1."""
+    return fact_hashes(index, heads, np.array([relation]), tails, salt).view(np.uint64) / 2.0**64
 
 
 def _pair_fractions(index: Index, heads: Ints, tails: Ints, seed: int, choice: int) -> Floats:

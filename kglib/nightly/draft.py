@@ -16,10 +16,12 @@ from kglib.store.manifest import blank_manifest, read_manifest
 from kglib.store.nightly_store import JOURNAL, TABLES, Store
 from kglib.store.parts import check_part
 from kglib.store.run_folder import PART
+from kglib.workflows.checkpoints import Checkpoints
 from kglib.workflows.run import Run
 
 Result = dict[str, Any]
 """What a stage found. If it wrote a graph or a model, `part` names that folder."""
+CHECKPOINTS = "checkpoints"  # in a result, the folder of those that the next night needs
 
 
 def digest(*inputs: Any) -> str:
@@ -78,12 +80,17 @@ class Draft:
         self._store.guard()
         (self.run.folder / JOURNAL).write_json(self._stages)
 
-    def tidy(self) -> None:
-        """Delete what unfinished and outdated stages left."""
+    def checkpoints(self, fingerprint: str) -> Checkpoints:
+        """Those of the stage with this fingerprint."""
+        return Checkpoints(self.run.folder / f"{CHECKPOINTS}-{fingerprint[:16]}")
+
+    def tidy(self, is_finished: bool = False) -> None:
+        """Delete what unfinished and outdated stages left. Their checkpoints stay until the run is finished."""
         self._store.guard()
-        finished = _parts(self._stages)
+        used = {*_parts(self._stages), *(entry["result"].get(CHECKPOINTS) for entry in self._stages.values())}
         for child in self.run.folder.children():
-            if is_leftover(child.name) or (PART.fullmatch(child.name) and child.name not in finished):
+            is_spared = child.name in used or (child.name.startswith(CHECKPOINTS) and not is_finished)
+            if is_leftover(child.name) or (PART.fullmatch(child.name) and not is_spared):
                 child.delete()
 
 

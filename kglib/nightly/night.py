@@ -1,6 +1,6 @@
 """One night's stages, in order: graph, decisions, model, gate, learning, the two lists, changes and report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -25,8 +25,9 @@ from kglib.io.tables import write_table
 from kglib.kgipsl.stage import checked_rules
 from kglib.nightly import policy
 from kglib.nightly.comparison import NO_COMPARISON, compare_runs
-from kglib.nightly.draft import Draft, Result, digest
+from kglib.nightly.draft import CHECKPOINTS, Draft, Result, digest
 from kglib.nightly.history import save_history
+from kglib.nightly.refreshing import earlier_list
 from kglib.nightly.request import Published, Request
 from kglib.ranking.rankers import ranker_of
 from kglib.ranking.ranks import metrics_of
@@ -36,6 +37,8 @@ from kglib.store.files import read_json
 from kglib.store.nightly_store import CHANGES, QUARANTINE, REJECTS, SUSPECT_CHANGES, Store
 from kglib.store.parts import record_part
 from kglib.store.run_folder import METRICS, PREDICTIONS, SUSPECTS
+from kglib.workflows.carrying import KEPT_STEPS, EarlierList
+from kglib.workflows.checkpoints import Checkpoints
 from kglib.workflows.decided_graph import decide_graph, needs_deciding
 from kglib.workflows.deciding import write_decided
 from kglib.workflows.fitting import write_program
@@ -50,6 +53,7 @@ from kglib.workflows.teaching import learn
 from kglib.workflows.training import held_out_counts, train, validate_fold
 
 LEARNED_SIZES = "learned_sizes.json"  # in the model's folder: the relations' sizes when it was trained
+Listing = Callable[[Checkpoints, EarlierList | None], Result]
 
 
 class Night:
@@ -75,7 +79,7 @@ class Night:
         self._graph_stage()
         self._model_stages()
         self._result_stages()
-        self.draft.tidy()
+        self.draft.tidy(is_finished=True)
 
     def _graph_stage(self) -> None:
         run, summary, quarantine = self.run, self.summary, self.run.folder / QUARANTINE
@@ -123,13 +127,27 @@ class Night:
         self.run.commit(learned=draft.stage("learning", digest(predicted, summary["previous"]), self._learn))
         summary["decisions"] = self.run.decision_summary
         predicted = digest(predicted, self.run.manifest["learned"])
-        summary["predictions"] = dict(draft.stage("predictions", predicted, self._predict))
-        summary["suspects"] = dict(draft.stage("suspects", predicted, self._suspect))
+        summary["predictions"] = self._list_stage(PREDICTIONS, predicted, self._predict)
+        summary["suspects"] = self._list_stage(SUSPECTS, predicted, self._suspect)
         summary["coverage"] = summary["predictions"].pop("coverage") | summary["suspects"].pop("coverage")
         nightly = self.settings.nightly
         compared = digest(predicted, summary["previous"], nightly.least_change, nightly.track_nights)
         summary |= draft.stage("changes", compared, self._compare)
         draft.stage("report", digest(compared, summary["objections"]), self._report)
+
+    def _list_stage(self, name: str, fingerprint: str, work: Listing) -> Result:
+        live = self.live
+        earlier = earlier_list(live, name, self.summary, self.settings.nightly)
+        checkpoints = self.draft.checkpoints(digest(name, fingerprint, earlier and self.summary["previous"]))
+
+        def write_list() -> Result:
+            result = work(checkpoints, earlier)
+            self.store.guard()
+            checkpoints.keep_only(*KEPT_STEPS)
+            result["refreshed"] = live.summary[name]["refreshed"] if live and earlier else self.summary["started"]
+            return result | ({CHECKPOINTS: checkpoints.folder.name} if checkpoints.folder.exists() else {})
+
+        return dict(self.draft.stage(name, fingerprint, write_list))
 
     def _apply_gate(self, objections: list[str]) -> None:
         self.summary["objections"] += objections
@@ -251,18 +269,19 @@ class Night:
     def _job(self) -> Job:
         return Job(self.spark, self.run, self.settings)
 
-    def _predict(self) -> Result:
+    def _predict(self, checkpoints: Checkpoints, earlier: EarlierList | None) -> Result:
         job = self._job()
-        found = fill_gaps(job, Output())
+        found = fill_gaps(job, Output(), checkpoints, earlier)
         with stage(self.spark, "write predictions"):
             rows = self._write(found, PREDICTIONS).count()
         rejected = with_decision(job.decisions, REJECT)
         kept_out = len(rejected.filter(pc.invert(pc.or_(rejected["in_dump"], rejected["mirror"]))))
         return {"rows": rows, "rejected": kept_out, "reject_list": len(self._reject_list()), "coverage": job.coverage}
 
-    def _suspect(self) -> Result:
+    def _suspect(self, checkpoints: Checkpoints, earlier: EarlierList | None) -> Result:
         job = self._job()
-        return {"rows": self._write(find_suspects(job, Output()), SUSPECTS).count(), "coverage": job.coverage}
+        found = find_suspects(job, Output(), checkpoints, earlier)
+        return {"rows": self._write(found, SUSPECTS).count(), "coverage": job.coverage}
 
     def _compare(self) -> Result:
         return compare_runs(self._job(), self.summary, self.live, self.store.guard) if self.live else NO_COMPARISON

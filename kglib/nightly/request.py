@@ -65,6 +65,7 @@ def fingerprints_of(spark: SparkSession, request: Request, history: pa.Table) ->
         "dump": dump,
         "decisions": decisions,
         "graph": graph,
+        "settings": digest(code, values),
         "training": digest(code, [pair for pair in values if pair[0].startswith(MODEL_SETTINGS)]),
         "without_decisions": digest(graph, values),
         "run": digest(graph, values, decisions),

@@ -39,7 +39,7 @@ OUTDATED = (METRICS, REPORT, REVIEW)  # by a new graph or model
 PREDICTIONS, SUSPECTS = "predictions", "suspects"  # the two lists of `run` and `nightly`
 DECIDED = "decided"
 KINDS = ("graph", "model")
-PART = re.compile(r"(graph|model|work)-[0-9a-f]{16}")
+PART = re.compile(r"(graph|model|work|checkpoints)-[0-9a-f]{16}")
 LEASE_SECONDS = 120  # not a setting, since all writers of a folder must agree on it
 
 log = logging.getLogger("kglib")

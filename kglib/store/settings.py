@@ -12,6 +12,8 @@ class NightlySettings(Section):
     """A model this many days old is retrained. 0 retrains for every new dump."""
     retrain_change: float = Field(default=0.1, ge=0)
     """Retrain once the relations' sizes have moved by this share of the facts that the model learned from."""
+    refresh_days: float = Field(default=7, ge=0)
+    """No verdict is carried over for this many days. 0 judges everything afresh each night, as a new model does."""
     max_shrink: float = Field(default=0.05, ge=0, le=1)
     """The gate refuses a graph that has lost more than this share of the live graph's facts."""
     max_relation_shrink: float = Field(default=0.5, ge=0, le=1)

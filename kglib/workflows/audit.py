@@ -1,5 +1,6 @@
 """Audits the stored facts: each alone, by the path model and the error detector, and then all together."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -17,13 +18,11 @@ from kglib.kgipsl.stage import JointStage, Purpose
 from kglib.ranking.errors.auditing import AUDIT_SCHEMA, audit_facts
 from kglib.ranking.errors.lookups import Cases
 from kglib.ranking.scoring import Scorer
-from kglib.ranking.screening.facts import fact_features
-from kglib.ranking.screening.screen import Screen
-from kglib.schema.stored import schema_view
 from kglib.spark.table import SortKey, Table, groups_of
-from kglib.spark.tasks import task_count
+from kglib.workflows.checkpoints import Checkpoints
 from kglib.workflows.detector_training import read_detector
-from kglib.workflows.schema_checking import violating_facts, with_violations
+from kglib.workflows.queries import with_slices
+from kglib.workflows.schema_checking import violating_facts, violation_test, with_violations
 
 ORDER: list[SortKey] = [(column, "ascending") for column in ("violation", "probability", "score", *PARTS)]
 AUDIT_SALT = 2**32  # above every salt of a hold-out, so that the two samples are independent
@@ -39,58 +38,63 @@ def audit_cost(graph: StoredGraph, budget: int | None) -> float:
     return QUERIES_PER_FACT * min(facts, (budget or facts) + violating_facts(graph)) + facts / SCANNED_PER_QUERY
 
 
-def audit(joint: JointStage, budget: int | None = None, screen: Screen | None = None) -> Table:
+def audit(joint: JointStage, checkpoints: Checkpoints, budget: int | None = None) -> Table:
     """One row for each stored fact, judged as if it were absent; or for about `budget` of them, drawn by name.
 
-    A `screen` leaves out those that it finds sound, unless a hard rule of the user's names their relation. Every fact
-    that takes part in a violation of the schema has its row.
+    Every fact that takes part in a violation of the schema has its row.
     """
-    view, sizes, detector, belief = joint.view, joint.graph.sizes, read_detector(joint.model), joint.program.belief
-    share = 1.0 if budget is None else min(1.0, budget / sizes.sum())
-    violating = violating_facts(joint.graph)
-    schema = schema_view(joint.spark, joint.graph) if violating else None
-    drawn_sizes = np.minimum(sizes, share * sizes + violating)
-    with joint.graph.files("facts")[0].open() as stream:
+    stored = int(joint.graph.sizes.sum())
+    share = 1.0 if budget is None else min(1.0, budget / stored)
+    count = min(math.ceil(share * stored) + violating_facts(joint.graph), stored)
+    return audit_rows(joint, checkpoints, drawn_facts(joint, share), count)
+
+
+def stored_schema(graph: StoredGraph) -> pa.Schema:
+    """The ids of a fact, and `CLAIMS` if the input names its sources."""
+    with graph.files("facts")[0].open() as stream:
         claims = [CLAIMS] if CLAIMS.name in pq.read_schema(stream).names else []
-    stored_schema = pa.schema([*((part, pa.int32()) for part in PARTS), *claims])
+    return pa.schema([*((part, pa.int32()) for part in PARTS), *claims])
 
-    ruled = {name for clause in joint.own if clause.hard for name in clause.relations}
-    unscreened = np.array([name in ruled for name in joint.graph.relations["name"].to_pylist()])
 
-    def with_violating(rows: pa.Table, chosen: Flags) -> pa.Table:
-        if schema is not None:
-            chosen |= schema.open(view.graph.open()).refused(*(rows[part].to_numpy() for part in PARTS))
-        return rows.filter(chosen)
+def drawn_facts(joint: JointStage, share: float) -> Table:
+    """A share of the stored facts and all that violate the schema, in slices."""
+    view, sizes, violating = joint.view, joint.graph.sizes, violation_test(joint)
 
     def draw(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
         for batch in batches:
             for relation, rows in groups_of(pa.table(batch), "relation"):
-                heads, tails = rows["head"].to_numpy(), rows["tail"].to_numpy()
-                slices = (heads.astype(np.int64) + tails) % (1 + int(drawn_sizes[relation] / SLICE_FACTS))
-                rows = rows.append_column("slice", [slices])
-                yield rows if share == 1 else with_violating(rows, _drawn(view.scorer, relation, heads, tails, share))
+                drawn = _drawn(view.scorer, relation, rows["head"].to_numpy(), rows["tail"].to_numpy(), share)
+                yield rows.filter(drawn | violating(rows))
+
+    facts = joint.graph.table(joint.spark, "facts", stored_schema(joint.graph))
+    counts = np.ceil(np.minimum(sizes, share * sizes + violating_facts(joint.graph))).astype(int).tolist()
+    drawn = facts if share == 1 else facts.map(draw, facts.schema)
+    return with_slices(drawn, "relation", dict(enumerate(counts)), SLICE_FACTS, "head", "tail")
+
+
+def audit_rows(joint: JointStage, checkpoints: Checkpoints, sliced: Table, count: int) -> Table:
+    """Audits about `count` rows of `stored_schema`, in slices."""
+    view, detector, belief = joint.view, read_detector(joint.model), joint.program.belief
+    claims = [CLAIMS] if CLAIMS.name in sliced.schema.names else []
+    schema = pa.schema([*AUDIT_SCHEMA, *claims])
 
     def by_score(verdicts: pa.RecordBatch) -> Floats:
         return -log_ratios_by_score(view.scorer, pa.table(verdicts), belief)
 
     def judge(partition: pa.Table) -> Iterator[pa.Table]:
         for relation, rows in groups_of(partition, "relation"):
-            if screen and not unscreened[relation]:
-                rows = with_violating(rows, screen.passes(fact_features(view.scorer, relation, _cases(rows))))
-            if len(rows):
-                audited = audit_facts(view.scorer, detector, relation, _cases(rows), by_score)
-                yield audited.append_column(CLAIMS, rows[CLAIMS.name]) if claims else audited
+            audited = audit_facts(view.scorer, detector, relation, cases_of(rows), by_score)
+            yield audited.append_column(CLAIMS, rows[CLAIMS.name]) if claims else audited
 
-    shares = np.where(unscreened, 1, screen.passed_share) if screen else share
-    count = int(min(np.ceil((shares * sizes).sum()) + violating, sizes.sum()))
-    stored = joint.graph.table(joint.spark, "facts", stored_schema)
-    drawn = stored.map(draw, stored_schema.append(pa.field("slice", pa.int64())))
-    spread = drawn.repartition(task_count(joint.spark, QUERIES_PER_FACT * count), "relation", "slice")
-    audited = joint(spread.map_partitions(judge, pa.schema([*AUDIT_SCHEMA, *claims])), Purpose.AUDIT, count)
-    return with_violations(joint, audited, count)
+    def judge_part(facts: Table) -> Table:
+        return facts.map_partitions(judge, schema)
+
+    alone = checkpoints.in_parts("verdicts", sliced, "relation", QUERIES_PER_FACT * count, judge_part, schema)
+    return with_violations(joint, joint(alone, Purpose.AUDIT, count), count)
 
 
-def _cases(rows: pa.Table) -> Cases:
+def cases_of(rows: pa.Table) -> Cases:
+    """Of rows with the ids of stored facts."""
     return Cases.stored(*(rows[end].to_numpy().astype(np.int64) for end in ("head", "tail")))
 
 

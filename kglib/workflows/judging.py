@@ -19,6 +19,7 @@ from kglib.ranking.calibration import LEAST_PROBABLE, LOWEST_SCORE
 from kglib.spark.progress import log, stage
 from kglib.spark.table import SortKey, Table, groups_of, on_engine
 from kglib.workflows import audit
+from kglib.workflows.checkpoints import temporary_checkpoints
 from kglib.workflows.inputs import read_facts
 from kglib.workflows.job import Job, Output
 from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids, with_labels
@@ -49,7 +50,7 @@ def audit_graph(job: Job, budget: int | None, output: Output) -> Table:
     spark = job.spark_for(audit.audit_cost(job.run.graph, budget))
     with job.scratch(output) as scratch, stage(spark, "audit"):
         joint = job.joint(spark)
-        verdicts = with_labels(audit.audit(joint, budget), joint.view.graph)
+        verdicts = with_labels(audit.audit(joint, temporary_checkpoints(spark, scratch), budget), joint.view.graph)
         return output.deliver(joint.checked(verdicts.save(scratch / "unsorted")), audit.ORDER)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,10 +20,12 @@ from kglib.ranking.gap_budgets import gap_budgets, matching_relations
 from kglib.ranking.stored import ModelView
 from kglib.spark.progress import log, stage
 from kglib.spark.table import SortKey, Table, groups_of, on_engine
-from kglib.workflows.gap_listing import QUERY_SCHEMA, list_gaps
+from kglib.workflows.carrying import EarlierList
+from kglib.workflows.checkpoints import Checkpoints, temporary_checkpoints
+from kglib.workflows.gap_listing import list_gaps
 from kglib.workflows.inputs import read_queries
 from kglib.workflows.job import Job, Output
-from kglib.workflows.queries import is_known, spread, unknown_part, with_columns, with_ids, with_labels
+from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids, with_labels
 from kglib.workflows.schema_checking import closed_by_schema, obeying_schema
 
 if TYPE_CHECKING:
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 GAP_ORDER: list[SortKey] = [("probability", "descending"), ("score", "descending")]
 GAP_ORDER += [(part, "ascending") for part in PARTS]
 ANSWER_ORDER: list[SortKey] = [(name, "ascending") for name in ("asked", "relation", "missing", "rank")]
+QUERY_SCHEMA = pa.schema([("relation", pa.string()), *QUERY_FIELDS])
 BATCH_QUERIES = 2048
 USUAL_ANSWERS = 10  # a gap query seldom has more that are probable enough to list
 
@@ -40,7 +44,9 @@ def predict(job: Job, queries: Source | None, output: Output) -> Table:
     return fill_gaps(job, output) if queries is None else answer_queries(job, queries, output)
 
 
-def fill_gaps(job: Job, output: Output) -> Table:
+def fill_gaps(
+    job: Job, output: Output, checkpoints: Checkpoints | None = None, earlier: EarlierList | None = None
+) -> Table:
     """The likeliest missing facts, the most probable first. What was asked goes into the job's `coverage`."""
     graph, settings = job.run.graph, job.settings.predict
     budgets = gap_budgets(graph.relations, settings)
@@ -50,10 +56,13 @@ def fill_gaps(job: Job, output: Output) -> Table:
     joint = job.joint(spark)
     model = joint.view
     with job.scratch(output) as scratch, stage(spark, "fill gaps"):
-        gaps = list_gaps(joint, job.settings, budgets, scratch)
+        checkpoints = checkpoints or temporary_checkpoints(spark, scratch)
+        gaps = list_gaps(joint, job.settings, budgets, checkpoints, earlier)
         job.coverage.update(gaps.coverage)
-        queries, most = spread(gaps.queries, gaps.counts), sum(gaps.counts.values()) * min(settings.top, USUAL_ANSWERS)
-        judged = joint(_best_answers(queries, model, settings.min_probability), Purpose.GAPS, most)
+        answer = partial(_best_answers, model=model, least_probability=settings.min_probability)
+        answers = checkpoints.in_parts("answers", gaps.queries, "edge_type", gaps.total, answer, ANSWER_SCHEMA)
+        most = gaps.total * min(settings.top, USUAL_ANSWERS)
+        judged = joint(answers, Purpose.GAPS, most)
         judged = with_labels(obeying_schema(joint, judged, most), model.graph)
         return output.deliver(joint.checked(judged.save(scratch / "unsorted")), GAP_ORDER)
 

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -72,20 +73,26 @@ def with_columns(batch: pa.RecordBatch, columns: Mapping[str, object]) -> pa.Rec
     return pa.RecordBatch.from_pydict({**dict(zip(batch.schema.names, batch.columns, strict=True)), **columns})
 
 
-def spread(queries: Table, relation_rows: Mapping[str, int], queries_per_row: int = 1) -> Table:
-    """Repartition rows with `relation`, `edge_type` and `entity`, keeping those of one query together.
+def with_slices(rows: Table, group: str, counts: Mapping[Any, int], slice_rows: int, *by: str) -> Table:
+    """Adds `slice`, by the sum of some columns. `counts` has the rows with each value of the column `group`.
 
-    Preparing an edge type costs many queries, so a small relation stays in one task. A large one is cut into many
-    slices, and hashing these evens out the relations' very different costs.
+    Preparing an edge type costs many queries, so a small relation is one slice, and stays in one task. A large one is
+    cut into many, and hashing these to tasks evens out the relations' very different costs.
     """
-    slices = {name: -(-rows // SLICE_ROWS) for name, rows in relation_rows.items() if rows > SLICE_ROWS}
+    large = {value: -(-count // slice_rows) for value, count in counts.items() if count > slice_rows}
+    values, slices = pa.array(large, rows.schema.field(group).type), np.array([*large.values(), 1])
 
     def cut(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for batch in batches:
-            counts = [slices.get(name, 1) for name in batch["relation"].to_pylist()]
-            yield with_columns(batch, {"slice": batch["entity"].to_numpy() % counts})
+            places = pc.index_in(batch[group], values).fill_null(len(values)).to_numpy()
+            sums = sum(batch[column].to_numpy().astype(np.int64) for column in by)
+            yield with_columns(batch, {"slice": sums % slices[places]})
 
+    return rows.map(cut, rows.schema.append(pa.field("slice", pa.int64())))
+
+
+def spread(queries: Table, relation_rows: Mapping[str, int], queries_per_row: int = 1) -> Table:
+    """Repartition rows with `relation`, `edge_type` and `entity`, keeping those of one query together."""
     tasks = task_count(queries.spark, queries_per_row * sum(relation_rows.values()))
-    return queries.map(cut, queries.schema.append(pa.field("slice", pa.int64()))).repartition(
-        tasks, "edge_type", "slice"
-    )
+    sliced = with_slices(queries, "relation", relation_rows, SLICE_ROWS, "entity")
+    return sliced.repartition(tasks, "edge_type", "slice")

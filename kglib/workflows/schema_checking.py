@@ -1,9 +1,12 @@
 """The last step of every job that predicts or judges: holding its rows to the graph's schema."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pyarrow as pa
 
 from kglib.arrays import Flags
+from kglib.columns import PARTS
 from kglib.graph.stored import StoredGraph
 from kglib.kgipsl.stage import JointStage
 from kglib.schema.enforcing import VIOLATION, blame_violations, refuse_violations
@@ -39,6 +42,15 @@ def with_violations(joint: JointStage, audited: Table, count: int) -> Table:
 def violating_facts(graph: StoredGraph) -> int:
     """How many stored facts take part in a violation. An audit judges them all, whatever its budget."""
     return graph.summary["schema"]["violating_facts"] if has_schema(graph) else 0
+
+
+def violation_test(joint: JointStage) -> Callable[[pa.Table], Flags]:
+    """Tells, in a task, which rows with the ids of stored facts take part in a violation."""
+    if not violating_facts(joint.graph):
+        return lambda rows: np.zeros(len(rows), np.bool_)
+    schema, graph = schema_view(joint.spark, joint.graph), joint.view.graph
+    assert schema is not None
+    return lambda rows: schema.open(graph.open()).refused(*(rows[part].to_numpy() for part in PARTS))
 
 
 def closed_by_schema(graph: StoredGraph) -> Flags:

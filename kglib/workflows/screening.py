@@ -6,10 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from kglib.arrays import Floats, Ints
-from kglib.graph.edge_types import relation_of
-from kglib.graph.splits import hash_fractions
-from kglib.kgipsl.stage import ID_COLUMNS
+from kglib.arrays import Flags, Floats, Ints
+from kglib.columns import PARTS
+from kglib.graph.edge_types import backward, forward, is_backward, relation_of
+from kglib.graph.index import Index
+from kglib.graph.splits import fact_hashes, hash_fractions
+from kglib.kgipsl.stage import ID_COLUMNS, JointStage
 from kglib.ranking.calibration import LEAST_PROBABLE, MOST_PROBABLE
 from kglib.ranking.errors.lookups import Cases
 from kglib.ranking.scoring import Scorer
@@ -21,6 +23,9 @@ from kglib.ranking.verdicts import Judge
 from kglib.settings import Settings
 from kglib.spark.table import Table, groups_of
 from kglib.spark.tasks import task_count
+from kglib.workflows.audit import cases_of
+from kglib.workflows.carrying import NEVER_CARRIED
+from kglib.workflows.schema_checking import violation_test
 
 SAMPLE_SCHEMA = pa.schema({"features": pa.list_(pa.float32()), "log_odds": pa.float64(), "order": pa.float64()})
 SCREENED_PER_QUERY = 20  # gaps or facts that are screened in the time of one query
@@ -87,15 +92,55 @@ def _best_probabilities(scorer: Scorer, edge_type: int, entities: Ints) -> Float
     return np.array([found[0].probability if found else 0.0 for found in verdicts])
 
 
-def passing_gaps(queries: Table, model: ModelView, screen: Screen) -> Table:
-    """The queries that the full model should answer."""
+def _passing(rows: pa.Table, keys: Ints, guesses: Floats, passes: Flags) -> pa.Table:
+    """With `PASSED_FIELDS`."""
+    rows = rows.append_column("key", [keys]).append_column("guess", [guesses])
+    return rows.append_column("carried", [np.zeros(len(rows), np.bool_)]).filter(passes)
+
+
+def _gap_keys(index: Index, edge_types: Ints, entities: Ints) -> Ints:
+    return fact_hashes(index, entities, relation_of(edge_types), entities, is_backward(edge_types))
+
+
+def gap_keys(index: Index, heads: Ints, relations: Ints, tails: Ints) -> Ints:
+    """Those of both queries that each fact answers."""
+    return np.append(_gap_keys(index, forward(relations), heads), _gap_keys(index, backward(relations), tails))
+
+
+def passing_gaps(queries: Table, model: ModelView, screen: Screen, schema: pa.Schema) -> Table:
+    """The queries that the full model should answer. `schema` ends in `PASSED_FIELDS`."""
 
     def keep(partition: pa.Table) -> Iterator[pa.Table]:
         for edge_type, rows in groups_of(partition, "edge_type"):
-            features, implied = gap_features(model.scorer, edge_type, rows["entity"].to_numpy().copy())
-            yield rows.filter(implied | screen.passes(features))
+            entities = rows["entity"].to_numpy().copy()
+            features, implied = gap_features(model.scorer, edge_type, entities)
+            guesses = screen.guess(features)
+            passes = implied | (guesses >= screen.threshold)
+            # A rejection can be withdrawn, and the look-ups would not show that.
+            guesses[implied | np.isin(entities, model.decided.rejected.along(edge_type).entities)] = NEVER_CARRIED
+            yield _passing(rows, _gap_keys(model.scorer.index, rows["edge_type"].to_numpy(), entities), guesses, passes)
 
-    return queries.map_partitions(keep, queries.schema)
+    return queries.map_partitions(keep, schema)
+
+
+def passing_facts(facts: Table, joint: JointStage, screen: Screen, schema: pa.Schema) -> Table:
+    """The stored facts that the full model should judge. `schema` ends in `PASSED_FIELDS`.
+
+    Violations of the schema always pass, and so do the relations that a hard rule of the user's names.
+    """
+    model, violating = joint.view, violation_test(joint)
+    ruled = {name for clause in joint.own if clause.hard for name in clause.relations}
+
+    def keep(partition: pa.Table) -> Iterator[pa.Table]:
+        index = model.scorer.index
+        for relation, rows in groups_of(partition, "relation"):
+            guesses = screen.guess(fact_features(model.scorer, relation, cases_of(rows)))
+            always = violating(rows) | (index.relations.names[relation] in ruled)
+            passes = always | (guesses >= screen.threshold)
+            guesses[always] = NEVER_CARRIED
+            yield _passing(rows, fact_hashes(index, *(rows[part].to_numpy() for part in PARTS)), guesses, passes)
+
+    return facts.map_partitions(keep, schema)
 
 
 def sample_facts(verdicts: Table, model: ModelView, count: int) -> Table:

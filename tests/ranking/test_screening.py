@@ -66,7 +66,7 @@ def test_a_screen_keeps_its_recall_on_new_rows_however_little_it_can_tell(noise,
     features = random.normal(size=(220_000, 4)).astype(np.float32)
     log_odds = 2 * features[:, 0] + features[:, 1] + noise * random.normal(size=len(features)) - 6 - 3 * noise
     screen = fit_screen(features[:20_000], log_odds[:20_000], recall=0.96, least_share=0.01, seed=0)
-    passed, wanted = screen.passes(features), log_odds > np.quantile(log_odds, 0.99)
+    passed, wanted = screen.guess(features) >= screen.threshold, log_odds > np.quantile(log_odds, 0.99)
     assert passed[wanted].mean() >= 0.95
     assert passed.mean() <= most_passed
     assert passed.mean() == pytest.approx(screen.passed_share, abs=0.06)

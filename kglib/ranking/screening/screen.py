@@ -1,14 +1,14 @@
 """A screen: a few trees that guess from look-ups what the full model would say, and the guess that is enough to pass.
 
 It learns from the full model's verdicts on a random sample, in the job that uses it. So it suits the graph and the
-settings at hand, is never stored, and the same sample tells how much it misses.
+settings at hand, and the same sample tells how much it misses.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Flags, Floats
+from kglib.arrays import Floats
 from kglib.ranking.forest import Forest, evaluate, join_forests
 
 TOP_SHARE = 0.01  # at least this share of the sample counts as wanted, however low the full model puts it
@@ -27,6 +27,7 @@ PARAMETERS = {
     "max_delta_step": 3.0,
 }
 TREES = 70
+COLUMN_NAMES = [str(column) for column in range(1000)]
 
 
 class Screen(NamedTuple):
@@ -37,9 +38,18 @@ class Screen(NamedTuple):
     passed_share: float  # of the sample
     recall: float  # the share of the sample's wanted rows that passed, each judged by trees that never saw it
 
-    def passes(self, features: Floats) -> Flags:
-        """For float32 rows like those that it learned from."""
-        return evaluate(self.forest, features) >= self.threshold
+    def guess(self, features: Floats) -> Floats:
+        """Log-odds, for float32 rows like those that it learned from. A row passes if they reach the threshold."""
+        return evaluate(self.forest, features)
+
+    def to_json(self) -> dict[str, Any]:
+        """Only for the same code, since the features go by their columns."""
+        return self._asdict() | {"forest": self.forest.to_json(COLUMN_NAMES)}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> "Screen":
+        """The inverse of `to_json`."""
+        return cls(**stored)._replace(forest=Forest.from_json(stored["forest"], COLUMN_NAMES))
 
 
 def sample_size(rows: int, least: int) -> int:
