@@ -34,6 +34,7 @@ class Calibration:
     estimated_share: float = USUAL_MISSING_SHARE
     by_relation: dict[str, float] = field(default_factory=dict)  # the estimates that are not the usual one
     stated_share: float | None = None
+    own_log_ratios: dict[str, tuple[float, ...]] = field(default_factory=dict)  # of the larger relations
 
     @property
     def missing_share(self) -> float:
@@ -48,7 +49,8 @@ class Calibration:
         """For candidates of one relation."""
         # The ratio can rise to 1 / t, so the curve levels off later for a relation that lacks fewer facts.
         offset = np.log(self.by_relation.get(relation, self.estimated_share) / self.estimated_share)
-        log_ratios = np.interp(strengths + offset, self.knots, self.log_ratios) - offset
+        curve = self.own_log_ratios.get(relation, self.log_ratios)
+        log_ratios = np.interp(strengths + offset, self.knots, curve) - offset
         return level_off(self.share_of(relation) * np.exp(log_ratios))
 
     def strength_of(self, probabilities: Floats) -> Floats:

@@ -19,7 +19,9 @@ KNOT_DISTANCES = np.array([-16, -12, -9, -7, -5, -3.5, -2.5, -1.75, -1, -0.5, 0,
 BLUR = 0.15
 BLURRED = [list(STRENGTH_FEATURES).index(name) for name in ("own_strength", "query_strength", "own_share", "degree")]
 TOP_SLOPE, LEAST_SLOPE = 0.05, 0.005
-STIFFNESS = 3.0  # pulls each segment's slope towards 1, or past certainty towards TOP_SLOPE, where rows are few
+STIFFNESS = 0.1, 3.0  # of the level, and of the slopes, whose prior is 1 or past certainty TOP_SLOPE
+OWN_STIFFNESS = 10.0, 1.0  # of one relation's curve, whose prior is that of all
+LEAST_OWN_FACTS = 20  # sampled, for a relation to get a curve of its own
 RELIABILITY_EDGES = np.concatenate([np.geomspace(1e-6, 0.02, 20, endpoint=False), np.arange(0.02, 1, 0.02)])
 
 
@@ -54,31 +56,53 @@ def cross_fit(rows: CalibrationRows, seed: int) -> tuple[Forest, Floats]:
     return join_forests(forests, 1 / CROSS_FOLDS), strengths
 
 
-def fit_curve(strengths: Floats, stored: Flags, weights: Floats, missing_share: float) -> tuple[Floats, Floats]:
-    """The knots, and log(stored / absent) at each: a logistic regression on a rising, piecewise linear function."""
-    level = _level(strengths, stored, weights)
-    certain = -np.log(missing_share) - level
+class Curve(NamedTuple):
+    """A rising, piecewise linear function: log(stored / absent) by strength."""
+
+    knots: Floats
+    certain: float  # the strength at which a candidate would be certain, if strengths needed no calibration
+    parameters: Floats  # the value at `certain`, then each segment's slope
+
+    def design(self, strengths: Floats) -> Floats:
+        """[strengths, parameters]: the function is this times the parameters."""
+        starts, ends = self.knots[:-1], self.knots[1:]
+        rises = np.clip(strengths[:, None], starts, ends) - np.clip(self.certain, starts, ends)
+        return np.column_stack([np.ones(len(strengths)), rises])
+
+    @property
+    def log_ratios(self) -> tuple[float, ...]:
+        """At each knot."""
+        return tuple((self.design(self.knots) @ self.parameters).tolist())
+
+
+def fit_curve(strengths: Floats, stored: Flags, weights: Floats, missing_share: float) -> Curve:
+    """That of all relations together."""
+    certain = -np.log(missing_share) - _level(strengths, stored, weights)
     knots = np.append(min(LOWEST_SCORE, certain + 2 * KNOT_DISTANCES[0]), certain + KNOT_DISTANCES)
-    centres, bins = np.unique(np.rint(np.clip(strengths, knots[0], knots[-1]) * 50) / 50, return_inverse=True)
+    prior = np.append(-np.log(missing_share), np.where(knots[1:] > certain + 1e-9, TOP_SLOPE, 1.0))
+    return refit_curve(Curve(knots, certain, prior), strengths, stored, weights, STIFFNESS)
+
+
+def refit_curve(
+    prior: Curve, strengths: Floats, stored: Flags, weights: Floats, stiffness: tuple[float, float]
+) -> Curve:
+    """A logistic regression. `stiffness` pulls the level and the slopes towards the prior's where rows are few."""
+    bounded = np.clip(strengths, prior.knots[0], prior.knots[-1])
+    centres, bins = np.unique(np.rint(bounded * 50) / 50, return_inverse=True)
     weights = weights / (weights[stored].mean() if stored.any() else 1)  # a sampled stored fact is one observation
     facts, absent = (np.bincount(bins, weights * kind, len(centres)) for kind in (stored, ~stored))
-
-    def ramps(points: Floats) -> Floats:
-        rises = np.clip(points[:, None], knots[:-1], knots[1:]) - np.clip(certain, knots[:-1], knots[1:])
-        return np.column_stack([np.ones(len(points)), rises])
-
-    design = ramps(centres)
-    prior = np.append(-np.log(missing_share), np.where(knots[1:] > certain + 1e-9, TOP_SLOPE, 1.0))
-    stiffness = np.append(0.1, np.full(len(knots) - 1, STIFFNESS))
+    design, segments = prior.design(centres), len(prior.knots) - 1
+    penalty = np.repeat(stiffness, [1, segments])
 
     def objective(parameters: Floats) -> tuple[float, Floats]:
-        log_odds, change = design @ parameters, parameters - prior
-        loss = facts @ np.logaddexp(0, -log_odds) + absent @ np.logaddexp(0, log_odds) + stiffness @ change**2
-        return loss, ((facts + absent) * special.expit(log_odds) - facts) @ design + 2 * stiffness * change
+        log_odds, change = design @ parameters, parameters - prior.parameters
+        loss = facts @ np.logaddexp(0, -log_odds) + absent @ np.logaddexp(0, log_odds) + penalty @ change**2
+        return loss, ((facts + absent) * special.expit(log_odds) - facts) @ design + 2 * penalty * change
 
-    bounds = optimize.Bounds(np.append(-np.inf, np.full(len(knots) - 1, LEAST_SLOPE)), np.inf)
-    fitted = optimize.minimize(objective, prior, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-12})
-    return knots, ramps(knots) @ fitted.x
+    bounds = optimize.Bounds(np.append(-np.inf, np.full(segments, LEAST_SLOPE)), np.inf)
+    options = {"ftol": 1e-12}
+    fitted = optimize.minimize(objective, prior.parameters, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
+    return prior._replace(parameters=fitted.x)
 
 
 def fit_calibration(
@@ -97,9 +121,15 @@ def fit_calibration(
     usual, shares = estimate_shares(bounds, [sample.answer_bound for sample in samples])
     factors = np.repeat(shares / usual, sizes)
     weights = rows.weights * np.where(rows.stored, factors, 1)
-    knots, log_ratios = fit_curve((strengths + np.log(factors))[counted], rows.stored[counted], weights[counted], usual)
+    shifted = strengths + np.log(factors)
+    curve = fit_curve(shifted[counted], rows.stored[counted], weights[counted], usual)
+    own_curves = {
+        name: refit_curve(curve, shifted[own], rows.stored[own], weights[own], OWN_STIFFNESS).log_ratios
+        for name, own in zip(names, by_relation, strict=True)
+        if rows.stored[own].sum() >= LEAST_OWN_FACTS
+    }
     unusual = {name: float(share) for name, share in zip(names, shares, strict=True) if share != usual}
-    calibration = Calibration(tuple(knots.tolist()), tuple(log_ratios.tolist()), usual, unusual, stated)
+    calibration = Calibration(tuple(curve.knots.tolist()), curve.log_ratios, usual, unusual, stated, own_curves)
     counts = np.zeros((4, len(RELIABILITY_EDGES) + 1))
     for name, own in zip(names, by_relation, strict=True):
         probabilities, stored = calibration.probabilities(strengths[own], name), rows.stored[own]

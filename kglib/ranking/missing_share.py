@@ -24,7 +24,7 @@ KINDS_TRIED, SAMPLED_ENTITIES = 4, 20_000
 MOST_ERROR = 0.5  # of a bound that is worth pooling
 LEAST_ERROR = 0.03
 LOW_QUANTILE = 0.1
-POOLING_ROUNDS, AGREEING_ERRORS = 5, 1.7
+POOLING_ROUNDS, AGREEING_ERRORS = 5, 2.3
 NEARLY_COMPLETE = 0.05  # that some relations lack less than this says nothing of the others
 BELIEVED_ALONE, BELIEVED_TOGETHER = 0.6, 1.3  # a higher bound is more likely a weak rule than so incomplete a graph
 
@@ -53,11 +53,9 @@ def candidate_bound(strengths: Floats, stored: Flags, weights: Floats, implied: 
         top = special.expit((strengths - ordered[count - 1]) / CUT_WIDTH + 1)
         absent, facts = (weights * top)[~stored], (weights * top)[stored]
         if count >= LEAST_FACTS:
-            variance = (
-                (absent @ absent + one**2) / (absent.sum() + one) ** 2
-                + facts @ facts / facts.sum() ** 2
-                - 1 / len(ordered)
-            )
+            of_absent = (absent @ absent + one**2) / (absent.sum() + one) ** 2
+            of_sample = facts @ facts / facts.sum() ** 2 - 1 / len(ordered)
+            variance = of_absent + of_sample + 1 / facts.sum()  # which facts the graph happens to have is chance too
             mostly_implied = bool(facts @ implied[stored] > facts.sum() / 2)
             bounds.append(
                 Bound(float((absent.sum() + one / 2) / facts.sum()), float(np.sqrt(variance)), mostly_implied)

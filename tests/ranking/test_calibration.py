@@ -27,7 +27,8 @@ def simulated(missing_share, size=200_000):
 @pytest.mark.parametrize("missing_share", [0.1, 1.0])
 def test_the_curve_recovers_the_share_of_absent_candidates_that_are_true(missing_share):
     strengths, stored, true = simulated(missing_share)
-    knots, log_ratios = fit_curve(strengths, stored, np.ones(len(stored)), missing_share)
+    curve = fit_curve(strengths, stored, np.ones(len(stored)), missing_share)
+    knots, log_ratios = curve.knots, np.array(curve.log_ratios)
     found = Calibration(knots, log_ratios, missing_share).probabilities(strengths, "any")
     listed = ~stored & (true > 0.1)
     assert np.abs(found - true)[listed].mean() < 0.02
