@@ -18,7 +18,7 @@ KEPT_ABOVE = 0.8  # of the least share: a relation near it must not bring reject
 def find_mirrors(index: Index, relation: int, least_share: float, earlier: Collection[str] = ()) -> list[str]:
     """Their names; a symmetric relation's own is among them. `earlier` are those found in the graph before this one."""
     graph, edge_type = index.graph, forward(relation)
-    facts = int(graph.degrees(edge_type).sum())
+    facts = int(graph.edge_counts[edge_type])
     heads, tails = sample_edges(graph, edge_type, SAMPLE, index.random(0, edge_type, "mirrors"))
     links = np.bincount(graph.group_edge_type[linking_groups(graph, heads, tails)[:, 0]], minlength=1)
     mirrors = []
@@ -28,7 +28,7 @@ def find_mirrors(index: Index, relation: int, least_share: float, earlier: Colle
             int(((edge_positions(graph, heads, other, tails) >= 0) & (heads != tails)).sum())
             for heads, tails in all_edges(graph, edge_type)
         )
-        needed = least_share * max(facts, int(graph.degrees(other).sum())) * (KEPT_ABOVE if name in earlier else 1)
+        needed = least_share * max(facts, int(graph.edge_counts[other])) * (KEPT_ABOVE if name in earlier else 1)
         if mirrored >= max(needed, LEAST_MIRRORED):
             mirrors.append(name)
     return mirrors

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 GIB = 2**30
 
-ADJACENCY_BYTES_PER_FACT = 41
+ADJACENCY_BYTES_PER_FACT = 25
 NAME_BYTES_PER_FACT = 11
 WORKER_BYTES = GIB * 3 // 4  # one Python worker, without the mapped index
 HEAP_BYTES_PER_CORE = GIB

@@ -9,21 +9,26 @@ import numpy as np
 
 from kglib.arrays import Floats, Ints
 from kglib.graph.edge_types import ANY
-from kglib.jit import inline_kernel, kernel, prefetch
+from kglib.jit import inline_kernel, int64, kernel, prefetch
 
 NO_EDGES = np.zeros(0, np.int64)
 
 
 class Graph(NamedTuple):
-    """Edges sorted by (entity, edge type, neighbour). One last entity without edges stands for any unknown name."""
+    """Edges sorted by (entity, edge type, neighbour). One last entity without edges stands for any unknown name.
 
-    entity_start: Ints  # int64 [entities + 2]: each entity's first group
-    group_edge_type: Ints  # int32 [groups]
-    group_start: Ints  # int64 [groups + 1]: each group's first edge
+    Positions are int32 and edge types int16, unless the graph is too large for that. Widen them before any arithmetic.
+    """
+
+    entity_start: Ints  # [entities + 2]: each entity's first group
+    group_edge_type: Ints  # [groups]
+    group_start: Ints  # [groups + 1]: each group's first edge
     neighbour: Ints  # int32 [edges]
     member_start: Ints  # int64 [edge types + 1]: each edge type's first member
     member: Ints  # int32 [groups]: the members of each edge type, in order
-    member_degree: Ints  # int32 [groups]: how many such edges each has
+    several_start: Ints  # int64 [edge types + 1]: each edge type's first row in `several`
+    several: Ints  # int32 [rows, 2]: the place and the degree of each member with more than one edge, in order
+    edge_counts: Ints  # int64 [edge types]
     key: Ints  # int64 [entities]: the hash of each name, which outlives its id
     confidence: Floats  # float32 [edges]; empty if all are 1
     in_hash_order: bool  # whether ids rise with the keys; in a graph of format 1 they rise with the names
@@ -42,9 +47,21 @@ class Graph(NamedTuple):
         """The entities that have an edge of this type, in order."""
         return self.member[self.member_start[edge_type] : self.member_start[edge_type + 1]]
 
+    def with_several(self, edge_type: int) -> tuple[Ints, Ints]:
+        """The places among an edge type's members of those that have more than one such edge, and their degrees."""
+        rows = self.several[self.several_start[edge_type] : self.several_start[edge_type + 1]]
+        return rows[:, 0], rows[:, 1]
+
     def degrees(self, edge_type: int) -> Ints:
         """How many edges of this type each of its members has."""
-        return self.member_degree[self.member_start[edge_type] : self.member_start[edge_type + 1]]
+        degrees = np.ones(len(self.members(edge_type)), np.int32)
+        places, larger = self.with_several(edge_type)
+        degrees[places] = larger
+        return degrees
+
+    def single_count(self, edge_type: int) -> int:
+        """How many members have exactly one edge of this type."""
+        return len(self.members(edge_type)) - len(self.with_several(edge_type)[0])
 
     def neighbours(self, entity: int, edge_type: int) -> Ints:
         """Where an entity's edges of one type lead, in order."""
@@ -74,13 +91,13 @@ def lower_bound(values: Ints, first: int, last: int, value: int) -> int:
 @inline_kernel
 def edge_range(graph: Graph, entity: int, edge_type: int) -> tuple[int, int]:
     """Where an entity's edges of one type, or of `ANY`, start and end in `Graph.neighbour`."""
-    first, last = graph.entity_start[entity], graph.entity_start[entity + 1]
+    first, last = int64(graph.entity_start[entity]), int64(graph.entity_start[entity + 1])
     if edge_type == ANY:
-        return graph.group_start[first], graph.group_start[last]
+        return int64(graph.group_start[first]), int64(graph.group_start[last])
     group = lower_bound(graph.group_edge_type, first, last, edge_type)
     if group == last or graph.group_edge_type[group] != edge_type:
         return 0, 0
-    return graph.group_start[group], graph.group_start[group + 1]
+    return int64(graph.group_start[group]), int64(graph.group_start[group + 1])
 
 
 @inline_kernel
@@ -163,8 +180,10 @@ def edge_positions(graph: Graph, entities: Any, edge_types: Any, neighbours: Any
 
 def edge_origins(graph: Graph, edges: Ints) -> tuple[Ints, Ints]:
     """The entity and the edge type of each edge."""
-    groups = np.searchsorted(graph.group_start, edges, side="right") - 1
-    return np.searchsorted(graph.entity_start, groups, side="right") - 1, graph.group_edge_type[groups].astype(np.int64)
+    # NumPy would copy a whole array to search it for values of a wider type.
+    groups = np.searchsorted(graph.group_start, np.asarray(edges, graph.group_start.dtype), side="right") - 1
+    entities = np.searchsorted(graph.entity_start, groups.astype(graph.entity_start.dtype), side="right") - 1
+    return entities, graph.group_edge_type[groups].astype(np.int64)
 
 
 def degrees_of(graph: Graph, entities: Any, edge_types: Any) -> Ints:

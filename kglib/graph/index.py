@@ -15,7 +15,16 @@ from filelock import FileLock
 from kglib.arrays import Floats, Ints
 from kglib.columns import PARTS
 from kglib.graph.adjacency import Graph, edge_positions
-from kglib.graph.building import ORDER_CHECK, FactArrays, append_array, build_graph, in_hash_order, map_array, map_graph
+from kglib.graph.building import (
+    ORDER_CHECK,
+    FactArrays,
+    Sizes,
+    append_array,
+    build_graph,
+    in_hash_order,
+    map_array,
+    map_graph,
+)
 from kglib.graph.edge_types import backward, forward, inverse, is_backward, relation_of
 from kglib.graph.name_table import find_names, write_name_table
 from kglib.graph.names import Texts, append_texts
@@ -140,12 +149,12 @@ class Index:
 
     @cached_property
     def _edges(self) -> Graph:
+        sizes = Sizes(len(self.entities), len(self.relations), sum(_footer(file).num_rows for file in self.files.facts))
+
         def unpack(target: Path) -> None:
-            facts = sum(_footer(file).num_rows for file in self.files.facts)
-            sizes = len(self.entities), len(self.relations), facts
             build_graph(target, _facts(self.files.facts), _facts(self.files.held_out), sizes)
 
-        return map_graph(unpack_once(self.folder / self.view_name, unpack), self.entities.keys)
+        return map_graph(unpack_once(self.folder / f"{self.view_name}-edges", unpack), self.entities.keys, sizes)
 
     def edge_values(self, column: str) -> Floats:
         """float32 by edge: the `confidence` or the `mentions` of its fact. Empty if all are 1."""

@@ -7,7 +7,7 @@ import numpy as np
 from kglib.arrays import Floats, Ints
 from kglib.graph.adjacency import Graph, edge_range, prefetch_groups, visible_count
 from kglib.graph.steady import spaced
-from kglib.jit import inline_kernel, kernel
+from kglib.jit import inline_kernel, int64, kernel
 
 SAMPLED_MEMBERS = 4096
 COUNTED_DEGREES = 12
@@ -39,11 +39,11 @@ def _count_other_types(graph: Graph, edge_type: int) -> Floats:
     for number in range(taken):
         prefetch_groups(graph, graph.member[spaced(first, end, taken, number)])
     for number in range(taken):
-        member = spaced(first, end, taken, number)
-        entity = graph.member[member]
+        entity = int64(graph.member[spaced(first, end, taken, number)])
+        first_edge, last_edge = edge_range(graph, entity, edge_type)
         for group in range(graph.entity_start[entity], graph.entity_start[entity + 1]):
             counts[0, graph.group_edge_type[group]] += 1
-            counts[1, graph.group_edge_type[group]] += graph.member_degree[member] == 1
+            counts[1, graph.group_edge_type[group]] += last_edge - first_edge == 1
     return counts * np.float32((last - first) / max(taken, 1))
 
 
@@ -75,7 +75,9 @@ def _co_occurrence(graph: Graph, having: Floats, having_once: Floats) -> Floats:
 def role_of(graph: Graph, edge_type: int) -> Role:
     """Survey a sample of an edge type's members."""
     having, having_once = _count_other_types(graph, edge_type)
-    entities = np.bincount(np.minimum(graph.degrees(edge_type), COUNTED_DEGREES + 2), minlength=COUNTED_DEGREES + 3)
+    _, degrees = graph.with_several(edge_type)
+    entities = np.bincount(np.minimum(degrees, COUNTED_DEGREES + 2), minlength=COUNTED_DEGREES + 3)
+    entities[1] = graph.single_count(edge_type)
     return Role(edge_type, having, having_once, entities.astype(np.float32), _co_occurrence(graph, having, having_once))
 
 

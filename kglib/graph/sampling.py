@@ -11,25 +11,30 @@ from kglib.jit import kernel
 EDGES_AT_ONCE = 1 << 21
 
 
-def _numbered_edges(graph: Graph, edge_type: int, starts: Ints, numbers: Ints) -> tuple[Ints, Ints]:
-    owners = np.searchsorted(starts, numbers, side="right") - 1
+def _numbered_edges(graph: Graph, edge_type: int, numbers: Ints) -> tuple[Ints, Ints]:
+    """The edges of one type are numbered in the order of its members. Most members have one, so only the rest count."""
+    places, degrees = graph.with_several(edge_type)
+    further = starts_of(degrees - 1)  # edges beyond each member's first, before each of those members
+    before = np.searchsorted(places + further[:-1], numbers, side="right")
+    last = np.append(-1, places)[before]  # the last such member that starts at or before each edge
+    owners = np.maximum(numbers - further[before], last)
+    offsets = numbers - owners - further[before - (owners == last)]
     entities = graph.members(edge_type)[owners].astype(np.int64)
-    edges = edge_ranges(graph, entities, edge_type)[0] + numbers - starts[owners]
+    edges = edge_ranges(graph, entities, edge_type)[0] + offsets
     return entities, graph.neighbour[edges].astype(np.int64)
 
 
 def all_edges(graph: Graph, edge_type: int) -> Iterator[tuple[Ints, Ints]]:
     """The two ends of every edge of this type, a bounded block at a time."""
-    starts = starts_of(graph.degrees(edge_type))
-    for first in range(0, starts[-1], EDGES_AT_ONCE):
-        yield _numbered_edges(graph, edge_type, starts, np.arange(first, min(first + EDGES_AT_ONCE, starts[-1])))
+    edges = graph.edge_counts[edge_type]
+    for first in range(0, edges, EDGES_AT_ONCE):
+        yield _numbered_edges(graph, edge_type, np.arange(first, min(first + EDGES_AT_ONCE, edges)))
 
 
 def sample_edges(graph: Graph, edge_type: int, count: int, random: np.random.Generator) -> tuple[Ints, Ints]:
     """The two ends of up to `count` distinct edges of this type, in random order."""
-    starts = starts_of(graph.degrees(edge_type))
-    edges = int(starts[-1])
-    return _numbered_edges(graph, edge_type, starts, random.choice(edges, min(count, edges), replace=False))
+    edges = int(graph.edge_counts[edge_type])
+    return _numbered_edges(graph, edge_type, random.choice(edges, min(count, edges), replace=False))
 
 
 def allot(sizes: Ints, budget: float, power: float) -> Floats:

@@ -55,7 +55,7 @@ def shape_of(graph: Graph, edge_type: int) -> Floats:
 
 def find_twin(graph: Graph, edge_type: int, random: np.random.Generator) -> Twin:
     """The twin of a forward edge type. That of a symmetric relation is its own inverse."""
-    facts, best = int(graph.degrees(edge_type).sum()), Twin()
+    facts, best = int(graph.edge_counts[edge_type]), Twin()
     if facts < TWIN_LEAST_FACTS:
         return best
     entities, answers = sample_edges(graph, edge_type, TWIN_SAMPLE, random)
@@ -64,7 +64,7 @@ def find_twin(graph: Graph, edge_type: int, random: np.random.Generator) -> Twin
         if is_backward(other):
             blocks = all_edges(graph, edge_type)
             mirrored = sum(int((edge_positions(graph, heads, other, tails) >= 0).sum()) for heads, tails in blocks)
-            share = mirrored / max(facts, int(graph.degrees(other).sum()))
+            share = mirrored / max(facts, int(graph.edge_counts[other]))
             if share > max(best.share, LEAST_TWIN_SHARE):
                 best = Twin(other, share)
     return best

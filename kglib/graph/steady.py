@@ -25,6 +25,7 @@ class EdgeSample(NamedTuple):
 @inline_kernel
 def sample_group(graph: Graph, entity: int, first: int, last: int, most: int) -> EdgeSample:
     """Up to `most` of the entity's edges from `first` to `last`."""
+    first, last, most = int64(first), int64(last), int64(most)
     if last - first <= most:
         return EdgeSample(first, last, last - first, first, 1.0)
     if graph.in_hash_order:

@@ -45,7 +45,7 @@ def nearest_edges(weights: Weights, seeds: Ints, count: int) -> Ints:
     seen = np.minimum(sizes, SEEN_EDGES)
     group, place = spread(np.zeros_like(seen), seen)
     edges = first[group] + place * sizes[group] // seen[group]
-    scores = importance(weights, seeds[owners[group]], graph.group_edge_type[groups[group]], edges)
+    scores = importance(weights, seeds[owners[group]], graph.group_edge_type[groups[group]].astype(np.int64), edges)
     return edges[places_in_groups(group, -scores, keys[graph.neighbour[edges]]) < count]
 
 

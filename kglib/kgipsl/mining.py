@@ -48,10 +48,9 @@ def _step(index: Index, edge_type: int) -> Step:
 def functional_rules(index: Index, relation: int) -> Iterator[MinedRule]:
     """For each direction in which nearly every entity has one answer."""
     for edge_type in (forward(relation), backward(relation)):
-        degrees = index.graph.degrees(edge_type)
-        single = int((degrees == 1).sum())
-        if len(degrees) >= FUNCTIONAL_ENTITIES and single >= FUNCTIONAL_SHARE * len(degrees):
-            yield MinedRule("functional", _step(index, edge_type), (), single, len(degrees), weight=CONSTRAINT_WEIGHT)
+        single, members = index.graph.single_count(edge_type), len(index.graph.members(edge_type))
+        if members >= FUNCTIONAL_ENTITIES and single >= FUNCTIONAL_SHARE * members:
+            yield MinedRule("functional", _step(index, edge_type), (), single, members, weight=CONSTRAINT_WEIGHT)
 
 
 def link_rules(index: Index, relation: int, seed: int) -> Iterator[MinedRule]:

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from kglib.arrays import Floats, Ints
-from kglib.graph.adjacency import degrees_of, edge_origins, edge_ranges
+from kglib.graph.adjacency import Graph, degrees_of, edge_confidence, edge_origins, edge_ranges
 from kglib.graph.building import append_array, map_array
 from kglib.graph.edge_types import ANY, forward, is_backward, relation_of
 from kglib.graph.index import Index, unpack_once
+from kglib.jit import kernel
 from kglib.kgipsl.facts import Facts, distinct_rows
 
-BLOCK = 1 << 22
 QUANTILE_EDGES = 50_000
 
 
@@ -40,7 +40,7 @@ class Weights:
     @cached_property
     def sizes(self) -> Ints:
         """The facts of each relation."""
-        return np.array([self.graph.degrees(forward(number)).sum() for number in range(len(self.index.relations))])
+        return self.graph.edge_counts[forward(np.arange(len(self.index.relations)))]
 
     @cached_property
     def _mentions(self) -> Floats:
@@ -72,17 +72,25 @@ class Weights:
     @cached_property
     def _totals(self) -> Floats:
         def unpack(target: Path) -> None:
-            totals, count = np.zeros((2, self.graph.entities + 1)), len(self.graph.neighbour)
-            for first in range(0, count, BLOCK):
-                edges = np.arange(first, min(first + BLOCK, count))
-                entities, edge_types = edge_origins(self.graph, edges)
-                weights = self.of(edges, edge_types)
-                np.add.at(totals[0], entities, weights)
-                np.maximum.at(totals[1], entities, weights)
-            append_array(target / "totals", totals, np.float32)
+            append_array(target / "totals", _add_up(self.graph, self._mentions, self._rarity), np.float32)
 
         folder = unpack_once(self.index.folder / f"{self.index.view_name}-totals", unpack)
         return map_array(folder / "totals", np.float32).reshape(2, -1)
+
+
+@kernel
+def _add_up(graph: Graph, mentions: Floats, rarity: Floats) -> Floats:
+    """float32 [2, entities + 1]: the sum and the maximum of `Weights.of` over each entity's edges."""
+    totals = np.zeros((2, len(graph.entity_start) - 1), np.float32)
+    for entity in range(totals.shape[1]):
+        total = heaviest = 0.0
+        for group in range(graph.entity_start[entity], graph.entity_start[entity + 1]):
+            for edge in range(graph.group_start[group], graph.group_start[group + 1]):
+                claimed = (mentions[edge] if len(mentions) else 1.0) * edge_confidence(graph, edge)
+                weight = claimed * rarity[relation_of(graph.group_edge_type[group])]
+                total, heaviest = total + weight, max(heaviest, weight)
+        totals[0, entity], totals[1, entity] = total, heaviest
+    return totals
 
 
 @lru_cache(2)

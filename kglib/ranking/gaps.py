@@ -110,7 +110,7 @@ def sample_entities(
     if count >= graph.entities:
         return np.arange(graph.entities), np.ones(graph.entities)
     role, asked = role_of(graph, edge_type), plausible_entities(index, edge_type, paths, ASKED_PER_DRAW * count)
-    sizes, facts = np.diff(graph.member_start), int(graph.degrees(edge_type).sum())
+    sizes, facts = np.diff(graph.member_start), int(graph.edge_counts[edge_type])
     related = np.sqrt(_missing_odds(graph, role)) * np.minimum(sizes, 8 * role.having)
     shares = MIXTURE * [1, facts > 0, facts > 0, related.any(), len(asked) > 0]
     of_any, of_members, of_facts, of_related, of_asked = count * shares / shares.sum()

@@ -87,7 +87,7 @@ class UpgradedRelationModels(RelationModels):
         model = replace(model, shape=shape_of(graph, edge_type), asks_gaps=asks_gaps)
         if twin.edge_type < 0:
             return model
-        link, facts = pad((twin.edge_type,)), int(graph.degrees(edge_type).sum())
+        link, facts = pad((twin.edge_type,)), int(graph.edge_counts[edge_type])
         others = (model.steps != link).any(axis=1)
         added = {
             "steps": link,

@@ -126,7 +126,7 @@ def _direction(context: Context, edge_type: int) -> Iterator[Constraint]:
     # Only a relation with entities at both ends could have a loop or a cycle.
     if len(np.intersect1d(graph.members(edge_type), graph.members(inverse(edge_type)), True)) < LEAST_CASES:
         return
-    facts, loops, mirrored, on_cycles = int(graph.degrees(edge_type).sum()), 0, 0, 0
+    facts, loops, mirrored, on_cycles = int(graph.edge_counts[edge_type]), 0, 0, 0
     for heads, tails in all_edges(graph, edge_type):
         loops += int((heads == tails).sum())
         mirrored += int((edge_positions(graph, tails, edge_type, heads) >= 0).sum())

@@ -90,6 +90,17 @@ def _fill(graph: Graph, asker_role: Role, answer_role: Role, shape: Floats, quer
     return features
 
 
+def _popular_members(graph: Graph, edge_type: int) -> tuple[Ints, int]:
+    """Those with the most edges, and the least degree that counts. Equally popular ones are all in or all out."""
+    members, (places, degrees) = graph.members(edge_type), graph.with_several(edge_type)
+    if len(members) <= POPULAR_ANSWERS:
+        return members.copy(), 1
+    least = 2
+    if len(degrees) > POPULAR_ANSWERS:
+        least = 1 + int(np.partition(degrees, -POPULAR_ANSWERS - 1)[-POPULAR_ANSWERS - 1])
+    return members[places[degrees >= least]], least
+
+
 class Profiles(Signal):
     """Degrees and type fit. It proposes the relation's most common answers."""
 
@@ -99,11 +110,7 @@ class Profiles(Signal):
 
     def __init__(self, context: SignalContext) -> None:
         super().__init__(context)
-        answer_type = inverse(context.edge_type)
-        degrees, self._least_degree = self.graph.degrees(answer_type), 1
-        if len(degrees) > POPULAR_ANSWERS:  # equally popular answers are all in or all out
-            self._least_degree += int(np.partition(degrees, -POPULAR_ANSWERS - 1)[-POPULAR_ANSWERS - 1])
-        self._popular = self.graph.members(answer_type)[degrees >= self._least_degree]
+        self._popular, self._least_degree = _popular_members(self.graph, inverse(context.edge_type))
         self._cache = context.walker.workspace.memory(_new_cache)
         reset(self._cache.entities)
 

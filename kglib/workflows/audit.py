@@ -100,6 +100,6 @@ def cases_of(rows: pa.Table) -> Cases:
 
 def _drawn(scorer: Scorer, relation: int, heads: Ints, tails: Ints, share: float) -> Flags:
     edge_type = scorer.asking_edge_type(relation)
-    if scorer.index.graph.degrees(edge_type).mean() < FEW_ANSWERS:
+    if scorer.index.graph.edge_counts[edge_type] < FEW_ANSWERS * len(scorer.index.graph.members(edge_type)):
         heads = tails = tails if is_backward(edge_type) else heads
     return hash_fractions(scorer.index, relation, heads, tails, AUDIT_SALT + scorer.settings.seed) < share

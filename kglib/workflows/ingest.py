@@ -208,7 +208,7 @@ def write_statistics(engine: SparkSession | None, graph: StoredGraph, relations:
         twin = find_twin(index.graph, forward(relation), index.random(seed, forward(relation), "twin"))
         return {
             "relation": relation,
-            "facts": int(index.graph.degrees(forward(relation)).sum()),
+            "facts": int(index.graph.edge_counts[forward(relation)]),
             "heads": len(index.graph.members(forward(relation))),
             "tails": len(index.graph.members(backward(relation))),
             "twin": twin.edge_type,

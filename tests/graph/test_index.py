@@ -17,12 +17,17 @@ from tests.graphs import index_of, key_of, matrices_of, random_triples
 @pytest.mark.parametrize("seed", range(3))
 def test_the_index_holds_exactly_the_facts_that_are_not_held_out(tmp_path, monkeypatch, seed, shard_edges):
     monkeypatch.setattr(building, "SHARD_EDGES", shard_edges)
+    if seed == 0:  # the types of a graph of billions of facts
+        monkeypatch.setattr(building, "MOST_NARROW_EDGES", 0)
+        monkeypatch.setattr(building, "MOST_NARROW_EDGE_TYPES", 0)
     triples = random_triples(seed)
     index = index_of(triples, tmp_path, [(*fact, 0) for fact in triples[::5]])
     matrices = matrices_of(index, set(triples) - set(triples[::5]))
     for edge_type, matrix in enumerate(matrices):
         assert index.graph.members(edge_type).tolist() == np.flatnonzero(matrix.any(axis=1)).tolist()
         assert index.graph.degrees(edge_type).tolist() == [count for count in matrix.sum(axis=1) if count]
+        assert index.graph.edge_counts[edge_type] == matrix.sum()
+        assert index.graph.single_count(edge_type) == (matrix.sum(axis=1) == 1).sum()
         for entity, row in enumerate(matrix):
             assert index.graph.neighbours(entity, edge_type).tolist() == np.flatnonzero(row).tolist()
         assert len(index.graph.neighbours(index.graph.entities, edge_type)) == 0

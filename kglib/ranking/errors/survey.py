@@ -1,6 +1,5 @@
 """What a relation's facts are usually like, counted on bounded samples."""
 
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -40,11 +39,6 @@ class Survey(NamedTuple):
         return forward(self.relation), backward(self.relation)
 
 
-@lru_cache(2)
-def _sizes(index: Index) -> Ints:
-    return np.array([index.graph.degrees(edge_type).sum() for edge_type in range(index.graph.edge_types)], np.int64)
-
-
 def name_similarity(index: Index, entities: Ints, others: Ints) -> Floats:
     """From 0 to 100, for each entity and the one beside it, by label or else by name; -1 where the other is -1."""
     texts = [[index.entities.readable(max(entity, 0)) for entity in side.tolist()] for side in (entities, others)]
@@ -60,11 +54,11 @@ def survey_of(index: Index, relation: int, seed: int) -> Survey:
     """Count what the detector compares a fact with. The relation must have a fact."""
     graph, ends = index.graph, (forward(relation), backward(relation))
     heads, tails = sample_edges(graph, ends[0], SAMPLED_FACTS, index.random(seed, ends[0], "survey"))
-    facts, shares = _sizes(index)[ends[0]], _linked(graph, relation, heads, tails)
-    single = np.array([np.mean(graph.degrees(end) == 1) for end in ends])
+    facts, shares = graph.edge_counts[ends[0]], _linked(graph, relation, heads, tails)
+    single = np.array([graph.single_count(end) / len(graph.members(end)) for end in ends])
     sharing = np.array([role_of(graph, end).having for end in ends], np.float64)
     reversing = np.where(is_backward(np.arange(graph.edge_types)), shares, 0)
-    mirror = int(np.argmax(reversing / np.maximum(_sizes(index), facts)))
+    mirror = int(np.argmax(reversing / np.maximum(graph.edge_counts, facts)))
     statistics = {
         "relation_facts": facts,
         "mirror_share": reversing[mirror],
@@ -80,4 +74,4 @@ def survey_of(index: Index, relation: int, seed: int) -> Survey:
         statistics[f"{end}_both_ends_share"] = sharing[side, ends[1 - side]] / members
     numbers = {name: float(value) for name, value in statistics.items()}
     mirror = mirror if reversing[mirror] >= LEAST_MIRROR_SHARE else -1
-    return Survey(relation, _sizes(index), sharing, shares * facts, mirror, single, numbers)
+    return Survey(relation, graph.edge_counts, sharing, shares * facts, mirror, single, numbers)
