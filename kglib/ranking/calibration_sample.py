@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
-from kglib.graph.edge_types import backward, forward
+from kglib.graph.adjacency import Graph, Query, edge_ranges
+from kglib.graph.edge_types import ANY, backward, forward
 from kglib.graph.hiding import hide_answers
 from kglib.graph.index import Index
 from kglib.graph.sampling import sample_by_weight
@@ -88,6 +89,13 @@ def _stored_facts(
     )
 
 
+def _loses_an_entity(graph: Graph, query: Query, answer: int) -> bool:
+    """Whether the hidden edges are all that one end has. Were that fact missing, the graph would lack the name."""
+    ranges = edge_ranges(graph, [query.entity, answer], ANY)
+    hidden = np.searchsorted(query.hidden, ranges)
+    return bool((hidden[1] - hidden[0] == ranges[1] - ranges[0]).any())
+
+
 def _stored_rows(
     scorer: EdgeTypeScorer, training: Index, quota: SampleQuota, random: np.random.Generator
 ) -> Iterator[CalibrationRows]:
@@ -96,7 +104,10 @@ def _stored_rows(
     together = missing_with_mirror(index, edge_type, entities, targets, scorer.settings.seed)
     for row, entity in enumerate(entities.tolist()):
         twin = index.twin(edge_type).edge_type if together[row] else -1
-        answers = scorer.answer(hide_answers(index.graph, entity, edge_type, targets[[row]], twin), targets[[row]])
+        query = hide_answers(index.graph, entity, edge_type, targets[[row]], twin)
+        if _loses_an_entity(index.graph, query, int(targets[row])):
+            continue
+        answers = scorer.answer(query, targets[[row]])
         # One that no signal proposes is never predicted, and neither are the absent ones like it counted.
         if 0 <= answers.wanted[0] < answers.proposed:
             yield _rows(scorer, answers, answers.wanted, weights[[row]])

@@ -17,6 +17,7 @@ from kglib.ranking.calibration import USUAL_MISSING_SHARE
 
 TOP_SHARES = (0.01, 0.02, 0.04, 0.08, 0.15, 0.25, 0.4, 0.55, 0.7, 0.85, 1.0)  # of the stored facts, the strongest
 CUT_WIDTH = 0.3
+NEAR_ROWS = 100
 LEAST_FACTS = 5
 SINGLE_ANSWER = 0.97  # the share of an edge type's members that have one answer, if it is functional
 LEAST_COVER = 0.25  # a kind of entity speaks for a relation only if it has this share of its members
@@ -47,13 +48,16 @@ def candidate_bound(strengths: Floats, stored: Flags, weights: Floats, implied: 
     if len(ordered) < LEAST_FACTS:
         return None
     absent_weights = weights[~stored][np.argsort(-strengths[~stored])]
-    one = float(np.median(absent_weights[:20])) if len(absent_weights) else 1.0  # what one more candidate would weigh
+    one = overlooked = 1.0
+    if len(near := absent_weights[:NEAR_ROWS]):
+        one = float(np.median(near[:20]))  # what one more candidate would weigh
+        overlooked = float(near @ near / near.sum())  # those that the sample misses are mostly of the heavy kind
     for count in np.unique(np.ceil(np.multiply(TOP_SHARES, len(ordered))).astype(int)):
         # The cut is gradual, since hidden facts and absent ones that are otherwise equal may differ a little.
         top = special.expit((strengths - ordered[count - 1]) / CUT_WIDTH + 1)
         absent, facts = (weights * top)[~stored], (weights * top)[stored]
         if count >= LEAST_FACTS:
-            of_absent = (absent @ absent + one**2) / (absent.sum() + one) ** 2
+            of_absent = (absent @ absent + overlooked**2) / (absent.sum() + overlooked) ** 2
             of_sample = facts @ facts / facts.sum() ** 2 - 1 / len(ordered)
             variance = of_absent + of_sample + 1 / facts.sum()  # which facts the graph happens to have is chance too
             mostly_implied = bool(facts @ implied[stored] > facts.sum() / 2)

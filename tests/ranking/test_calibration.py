@@ -6,10 +6,13 @@ import pytest
 from scipy import special
 
 from kglib import Completer, Model
+from kglib.graph.hiding import hide_answers
 from kglib.ranking.acceptance import least_accepted
 from kglib.ranking.calibration import MOST_PROBABLE, Calibration, level_off
-from kglib.ranking.calibration_fitting import fit_curve
+from kglib.ranking.calibration_fitting import OWN_STIFFNESS, fit_curve, refit_curve
+from kglib.ranking.calibration_sample import _loses_an_entity
 from kglib.ranking.missing_share import Bound, candidate_bound, estimate_shares
+from tests.graphs import index_of
 
 PARTS = ["head", "relation", "tail"]
 
@@ -32,6 +35,30 @@ def test_the_curve_recovers_the_share_of_absent_candidates_that_are_true(missing
     found = Calibration(knots, log_ratios, missing_share).probabilities(strengths, "any")
     listed = ~stored & (true > 0.1)
     assert np.abs(found - true)[listed].mean() < 0.02
+
+
+def test_a_relation_gets_its_own_curve_as_far_as_its_facts_bear_that_out():
+    strengths, stored, true = simulated(0.1)
+    weights, listed = np.ones(len(stored)), ~stored & (true > 0.1)
+    of_others = fit_curve(strengths + 1, stored, weights, 0.1)
+
+    def error(rows):
+        own = refit_curve(of_others, strengths[:rows], stored[:rows], weights[:rows], OWN_STIFFNESS)
+        calibration = Calibration(own.knots, of_others.log_ratios, 0.1, own_log_ratios={"own": own.log_ratios})
+        return np.abs(calibration.probabilities(strengths, "own") - true)[listed].mean()
+
+    assert error(len(stored)) < 0.03 < 0.1 < error(10)
+
+
+def test_a_fact_without_which_the_graph_would_lack_an_entity_stands_for_no_missing_one(tmp_path):
+    index = index_of([("a", "likes", "b"), ("b", "likes", "a"), ("a", "likes", "c")], tmp_path)
+    a, b, c = map(index.entities.find, "abc")
+
+    def loses(entity, edge_type, answer, twin=-1):
+        return _loses_an_entity(index.graph, hide_answers(index.graph, entity, edge_type, [answer], twin), answer)
+
+    assert loses(a, 0, c) and loses(c, 1, a) and loses(a, 0, b, twin=1)
+    assert not loses(a, 0, b)
 
 
 @pytest.mark.parametrize("missing_share", [0.1, 1.0])
