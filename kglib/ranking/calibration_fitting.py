@@ -19,8 +19,9 @@ KNOT_DISTANCES = np.array([-16, -12, -9, -7, -5, -3.5, -2.5, -1.75, -1, -0.5, 0,
 BLUR = 0.15
 BLURRED = [list(STRENGTH_FEATURES).index(name) for name in ("own_strength", "query_strength", "own_share", "degree")]
 TOP_SLOPE, LEAST_SLOPE = 0.05, 0.005
-STIFFNESS = 0.1, 3.0  # of the level, and of the slopes, whose prior is 1 or past certainty TOP_SLOPE
-OWN_STIFFNESS = 10.0, 1.0  # of one relation's curve, whose prior is that of all
+# How hard a curve is pulled towards its prior: its level, its slopes below certainty, and those past it.
+STIFFNESS = 0.1, 0.5, 3.0  # for all relations together, whose prior slopes are 1, and then TOP_SLOPE
+OWN_STIFFNESS = 10.0, 1.0, 1.0  # for one relation, whose prior is the curve of all
 LEAST_OWN_FACTS = 20  # sampled, for a relation to get a curve of its own
 RELIABILITY_EDGES = np.concatenate([np.geomspace(1e-6, 0.02, 20, endpoint=False), np.arange(0.02, 1, 0.02)])
 
@@ -83,16 +84,15 @@ def fit_curve(strengths: Floats, stored: Flags, weights: Floats, missing_share: 
     return refit_curve(Curve(knots, certain, prior), strengths, stored, weights, STIFFNESS)
 
 
-def refit_curve(
-    prior: Curve, strengths: Floats, stored: Flags, weights: Floats, stiffness: tuple[float, float]
-) -> Curve:
-    """A logistic regression. `stiffness` pulls the level and the slopes towards the prior's where rows are few."""
+def refit_curve(prior: Curve, strengths: Floats, stored: Flags, weights: Floats, stiffness: Sequence[float]) -> Curve:
+    """A logistic regression, which stays near the prior where rows are few."""
     bounded = np.clip(strengths, prior.knots[0], prior.knots[-1])
     centres, bins = np.unique(np.rint(bounded * 50) / 50, return_inverse=True)
     weights = weights / (weights[stored].mean() if stored.any() else 1)  # a sampled stored fact is one observation
     facts, absent = (np.bincount(bins, weights * kind, len(centres)) for kind in (stored, ~stored))
     design, segments = prior.design(centres), len(prior.knots) - 1
-    penalty = np.repeat(stiffness, [1, segments])
+    rising = int((KNOT_DISTANCES <= 0).sum())
+    penalty = np.repeat(stiffness, [1, rising, segments - rising])
 
     def objective(parameters: Floats) -> tuple[float, Floats]:
         log_odds, change = design @ parameters, parameters - prior.parameters
