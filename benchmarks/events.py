@@ -49,12 +49,27 @@ def read_efforts(file):
     return dict(efforts)
 
 
-def logged(*arguments, log):
-    """The job's measurements, and its stages' efforts."""
+def speed_up(efforts, seconds, cores):
+    """A job's work over its critical path on so many cores.
+
+    All time in which no task ran counts as serial. A Spark stage takes at least its longest task, and none overlap.
+    """
+    stages = [spans for effort in efforts.values() for spans in effort.tasks.values()]
+    serial, latest = seconds, 0
+    for start, end in sorted(span for spans in stages for span in spans):
+        serial -= max(end - max(start, latest), 0)
+        latest = max(latest, end)
+    taken = [[end - start for start, end in spans] for spans in stages]
+    return (serial + sum(map(sum, taken))) / (serial + sum(max(*own, sum(own) / cores) for own in taken))
+
+
+def logged(*arguments, log, conf=None):
+    """The job's measurements, and its stages' efforts. `conf` has more properties of Spark."""
     folder = Path(log).resolve().with_suffix(".events")
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     options = {"enabled": "true", "dir": folder.as_uri(), "compress": "false", "rolling.enabled": "false"}
-    spark = [word for key, value in options.items() for word in ("--conf", f"spark.eventLog.{key}={value}")]
+    properties = {f"spark.eventLog.{key}": value for key, value in options.items()} | (conf or {})
+    spark = [word for key, value in properties.items() for word in ("--conf", f"{key}={value}")]
     measured = kglib(*arguments, log=log, spark=spark)
     return measured, read_efforts(next(folder.glob("[!.]*")))
