@@ -24,7 +24,7 @@ BANDS = [0, 0.01, 0.1, 0.5, 0.8, 1]
 @click.argument("file", type=Path)
 def main(run, file):
     verdicts = read(file)
-    scored = Model.open(run).score(verdicts[PARTS]).to_pandas()
+    scored = Model.open(run).score(verdicts[PARTS])
     true = pd.Series(among(scored, verdicts[verdicts.confidence == "1"]))
     groups = {f"probability in {band}": own for band, own in true.groupby(pd.cut(scored.probability, BANDS))}
     groups |= {"accepted": true[scored.accepted], "plausible": true[scored.plausible], "all": true}

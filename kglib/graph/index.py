@@ -127,6 +127,11 @@ class Dictionary:
         """The label, or else the name."""
         return self.labels[number] or self.names[number]
 
+    def all_readable(self, numbers: Ints) -> list[str]:
+        """Like `readable`, and several times as fast for many."""
+        labels, names = self.labels.take(numbers), self.names.take(numbers)
+        return pc.if_else(pc.equal(labels, ""), names, labels).to_pylist()
+
 
 class Index:
     """One view of a stored graph: whole, or without its held-out facts."""

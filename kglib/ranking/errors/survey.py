@@ -41,7 +41,7 @@ class Survey(NamedTuple):
 
 def name_similarity(index: Index, entities: Ints, others: Ints) -> Floats:
     """From 0 to 100, for each entity and the one beside it, by label or else by name; -1 where the other is -1."""
-    texts = [[index.entities.readable(max(entity, 0)) for entity in side.tolist()] for side in (entities, others)]
+    texts = [index.entities.all_readable(np.maximum(side, 0)) for side in (entities, others)]
     return np.where(others < 0, -1, process.cpdist(texts[0], texts[1], scorer=fuzz.ratio))
 
 
