@@ -26,7 +26,8 @@ def main(run, file):
     verdicts = read(file)
     scored = Model.open(run).score(verdicts[PARTS])
     true = pd.Series(among(scored, verdicts[verdicts.confidence == "1"]))
-    groups = {f"probability in {band}": own for band, own in true.groupby(pd.cut(scored.probability, BANDS))}
+    bands = pd.cut(scored.probability, BANDS)
+    groups = {f"probability in {band}": own for band, own in true.groupby(bands, observed=True)}
     groups |= {"accepted": true[scored.accepted], "plausible": true[scored.plausible], "all": true}
     print_table(["facts", "count", "true"], [[name, len(own), f"{own.mean():.3f}"] for name, own in groups.items()])
     area, accuracy = roc_area(scored.probability.to_numpy(), true.to_numpy()), (scored.plausible == true).mean()
