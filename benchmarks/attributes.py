@@ -155,7 +155,8 @@ def word_index_bytes(run):
 @main.command()
 @click.argument("work", type=Path)
 @click.argument("sizes", nargs=-1, type=int)
-def cost(work, sizes):
+@click.option("--set", "settings", multiple=True, metavar="KEY=VALUE")
+def cost(work, sizes, settings):
     """Trains with and without labels and descriptions."""
     rows = []
     for entities in sizes:
@@ -168,7 +169,8 @@ def cost(work, sizes):
             ("text", ["--labels", data / "labels", "--attributes", data / "attributes"]),
         ):
             run = work / f"run-{entities}-{name}"
-            training = kglib("train", "--triples", data / "train", *options, "--out", run, log=f"{run}.log")
+            given = [*options, *(f"--set={change}" for change in settings)]
+            training = kglib("train", "--triples", data / "train", *given, "--out", run, log=f"{run}.log")
             mrr = json.loads(next(run.glob("model-*/summary.json")).read_text())["valid"]["mrr"]
             share = f"{word_index_bytes(run) / text_bytes:.2f}" if options else ""
             rows.append([f"{entities:,}", name, training, f"{query_times(run)[0]:.2f}", share, f"{mrr:.3f}"])

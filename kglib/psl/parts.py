@@ -91,7 +91,8 @@ class Parts:
         if self.spark is not None:
             from pyspark import StorageLevel
 
-            self.items.persist(StorageLevel.MEMORY_AND_DISK)
+            # Items take tens of megabytes. With its cache full, a heap of 2 GB has no room to copy them.
+            self.items.persist(StorageLevel.DISK_ONLY)
         return self
 
     def collect(self) -> list[Any]:
