@@ -67,9 +67,9 @@ def test_a_container_that_yarn_would_stop_is_refused_with_options_that_suffice()
     on_yarn = sizing.estimate(20_000_000, replace(CLUSTER, sums_process_memory=True))
     assert on_yarn.executor_overhead > 4 * on_yarn.index and on_yarn.host_memory == once.host_memory
     assert "free disk" in doctor.check_room([HOST], once, overhead_limit=5 * sizing.GIB)
-    with pytest.raises(SetupError, match="memoryOverhead=11g"):
-        doctor.check_room([HOST], on_yarn, overhead_limit=10 * sizing.GIB)
-    assert "free disk" in doctor.check_room([HOST], on_yarn, overhead_limit=11 * sizing.GIB)
+    with pytest.raises(SetupError, match="memoryOverhead=9g"):
+        doctor.check_room([HOST], on_yarn, overhead_limit=8 * sizing.GIB)
+    assert "free disk" in doctor.check_room([HOST], on_yarn, overhead_limit=9 * sizing.GIB)
 
 
 def test_a_session_without_graphframes_is_refused(spark):

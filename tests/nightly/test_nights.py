@@ -76,11 +76,13 @@ def test_fingerprints_cover_settings_and_code(spark, dumps, monkeypatch):
 
     def changed_by(**settings):
         return {name for name, value in fingerprints(**settings).items() if value != plain[name]} - {
-            "without_decisions"
+            "without_decisions",
+            "settings",
         }
 
     plain = fingerprints()
     assert changed_by(predict={"top": 3}) == {"run"}
+    assert fingerprints(predict={"top": 3})["settings"] != plain["settings"]
     assert changed_by(paths={"kept": 3}) == {"run", "training"}
     assert changed_by(input={"language": "fr"}) == {"run", "graph"}
     monkeypatch.setattr(request, "loaded_code", lambda: "a later release")
@@ -145,7 +147,8 @@ def test_rejected_facts_stay_away_when_the_list_is_left_out(
     summary = nightly(spark, dumps / "monday.tsv", store, rejects=rejects, settings=QUICK)
     assert set(by_fact(table(live(store)), "score")) == on_monday - refused
     assert by_fact(table(live(store), "changes"), "change") == dict.fromkeys(refused, "rejected")
-    assert summary["predictions"] == {"rows": len(on_monday) - 5, "rejected": 5, "reject_list": 6}
+    counts = {"rows": len(on_monday) - 5, "rejected": 5, "reject_list": 6}
+    assert summary["predictions"] == counts | {"refreshed": summary["started"]}
     assert len(table(live(store), "rejects")) == 6
     assert "the graph lacks one of their names, such as ('Nobody'," in caplog.text
     assert "read" not in summary["seconds"] and (live(store) / "quarantine.jsonl").exists()
