@@ -116,7 +116,8 @@ def timed(model, name, make, count, rows_each, work, changes):
     started = time.perf_counter()
     with stage(spark, name):
         result = joint(candidates, Purpose.GAPS, count * rows_each).save(scratch / "result")
-    return joint.checked(result), round(time.perf_counter() - started, 1)
+    seconds = round(time.perf_counter() - started, 1)
+    return joint.checked(result.select(*PARTS, "probability", "accepted", "broken")), seconds
 
 
 def start_cluster(executors, events):
