@@ -55,6 +55,14 @@ def query_times(folder):
         return np.mean(usual), max(milliseconds(edge_type, [hub] * 5) for edge_type, hub in hubs.items())
 
 
+def index_bytes_per_fact(folder):
+    """Of the edges, without the names."""
+    stored = Run.open(locate(folder)).graph
+    with tempfile.TemporaryDirectory() as unpacked:
+        graph = stored.view(None).open(Path(unpacked)).graph._replace(key=None, in_hash_order=None)
+        return sum(array.nbytes for array in graph if array is not None) / stored.summary["facts"]
+
+
 def print_stages(night, efforts):
     rows, end = [], 0
     for name, seconds in night.stages.items():
@@ -70,11 +78,12 @@ def print_stages(night, efforts):
 @click.command(help=__doc__)
 @click.argument("work", type=Path)
 @click.argument("sizes", nargs=-1, type=int)
-def main(work, sizes):
+@click.option("--relations", default=2000, show_default=True)
+def main(work, sizes, relations):
     for facts in sizes:
         data, store = work / f"graph-{facts}", work / f"store-{facts}"
         if not data.exists():
-            generate(facts, data)
+            generate(facts, data, relations)
         night, efforts = logged("nightly", "--dump", data / "train", "--store", store, *CAPS, log=work / f"{facts}.log")
         print_stages(night, efforts)
         run, peak = store / "runs" / Path((store / "CURRENT").read_text().strip()).name, night.peak()
@@ -85,6 +94,7 @@ def main(work, sizes):
             "the driver's Python, GB": peak.driver_gb,
             "disk, GB": peak.disk_gb,
             "store, GB": sum(file.stat().st_size for file in store.rglob("*")) / 1e9,
+            "index, bytes a fact": index_bytes_per_fact(run),
             "validation MRR": valid["mrr"],
             "popularity's MRR": valid["popularity"]["mrr"],
             **dict(zip(("gap query, ms", "hub query, ms"), query_times(run), strict=True)),
