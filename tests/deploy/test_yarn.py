@@ -125,7 +125,7 @@ def test_a_run_sized_by_doctor_predicts_as_in_local_mode(spark, submit, hdfs, da
 
 
 def test_a_large_index_fits_doctors_sizes_and_not_sizes_that_count_it_once(submit, cluster, environment):
-    facts = 40_000_000
+    facts = 58_000_000
     code, printed = submit("doctor", "--facts", facts, options=ONE_EXECUTOR)
     assert code == SetupError.exit_code and "beside its heap but needs" in printed, printed
     options = [*environment, *ONE_EXECUTOR, "--conf=spark.task.maxFailures=1"]
