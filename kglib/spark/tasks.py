@@ -5,6 +5,7 @@ from __future__ import annotations
 import heapq
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from operator import itemgetter
 from typing import TYPE_CHECKING, TypeVar
@@ -44,6 +45,19 @@ def pack(items: Sequence[Item], costs: Iterable[float], tasks: int) -> list[list
         members.append(position)
         heapq.heapreplace(groups, (total + costs[position], number, members))
     return [[items[position] for position in sorted(members)] for _, _, members in sorted(groups)[::-1] if members]
+
+
+def concurrent_jobs(
+    spark: SparkSession, work: Callable[[Item], Result], items: Sequence[Item], at_once: int
+) -> list[Result]:
+    """The result of `work`, which runs Spark jobs, for each item. They keep the caller's job group and description."""
+    if len(items) <= 1:
+        return [work(item) for item in items]
+    # `inheritable_thread_target` differs between Spark 3.5 and 4, and would give all threads one mutable copy.
+    context = spark.sparkContext._jsc.sc()
+    properties = context.getLocalProperties().clone()
+    with ThreadPoolExecutor(at_once, initializer=lambda: context.setLocalProperties(properties.clone())) as pool:
+        return list(pool.map(work, items))
 
 
 def gather(

@@ -77,7 +77,9 @@ class EarlierList:
 def _mark_carried(rows: pa.Table) -> Iterator[pa.Table]:
     is_tonight = pc.is_valid(rows["carried"])
     tonight = rows.filter(is_tonight).drop_columns("earlier_guess")
-    earlier = rows.filter(pc.invert(is_tonight)).group_by("key").aggregate([("earlier_guess", "min")])
+    # Arrow's releases differ on the minimum of NaNs.
+    earlier = rows.filter(pc.invert(pc.or_kleene(is_tonight, pc.is_nan(rows["earlier_guess"]))))
+    earlier = earlier.group_by("key").aggregate([("earlier_guess", "min")])
     before = earlier["earlier_guess_min"].take(pc.index_in(tonight["key"], earlier["key"])).fill_null(-np.inf)
     guesses, before = tonight["guess"].to_numpy(), before.to_numpy()
     carried = guesses <= before + MOST_RISE

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import reduce
 from typing import TYPE_CHECKING, Any
@@ -15,7 +14,7 @@ from kglib.errors import RunError
 from kglib.io.locations import Location
 from kglib.spark.progress import log
 from kglib.spark.table import Table
-from kglib.spark.tasks import task_count
+from kglib.spark.tasks import concurrent_jobs, task_count
 from kglib.store.files import read_json
 from kglib.store.parts import Part, check_part, record_part
 
@@ -87,12 +86,7 @@ class Checkpoints:
             rows = sliced.map(keep, sliced.schema).repartition(tasks, group, "slice")
             return self.table(f"{name}-{number + 1}-of-{count}", spark, schema, lambda: work(rows))
 
-        if count == 1:
-            return part(0)
-        from pyspark import inheritable_thread_target
-
-        with ThreadPoolExecutor(PARTS_AT_ONCE) as pool:
-            parts = list(pool.map(inheritable_thread_target(spark)(part), range(count)))
+        parts = concurrent_jobs(spark, part, range(count), PARTS_AT_ONCE)
         return reduce(lambda one, other: one.union(other), parts)
 
     def keep_only(self, *names: str) -> None:
