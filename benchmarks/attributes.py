@@ -174,7 +174,7 @@ def cost(work, sizes, settings):
             mrr = json.loads(next(run.glob("model-*/summary.json")).read_text())["valid"]["mrr"]
             share = f"{word_index_bytes(run) / text_bytes:.2f}" if options else ""
             rows.append([f"{entities:,}", name, training, f"{query_times(run)[0]:.2f}", share, f"{mrr:.3f}"])
-            click.echo(f"{rows[-1]} {training.stages}", err=True)
+            click.echo(" ".join(map(str, [*rows[-1], training.stages])), err=True)
     print_table(["entities", "attributes", "train", "query, CPU ms", "index over text", "validation MRR"], rows)
 
 
