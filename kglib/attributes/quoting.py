@@ -1,6 +1,6 @@
 """Quotes an entity's texts in evidence."""
 
-from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from kglib.attributes.words import Words, words_of
 
 WORDS_BEFORE, WORDS_AFTER, OPENING_WORDS = 3, 1, 8
 LONGEST_QUOTE = 90
+RECENT_ENTITIES = 32  # the answers of one query quote the same texts, each from a compressed block
 
 
 class Mention(NamedTuple):
@@ -31,17 +32,19 @@ def _excerpt(text: str, spans: np.ndarray, first: int, last: int) -> str:
     return f'"{"…" if start else ""}{quote[:LONGEST_QUOTE]}{ending}"'
 
 
-def _texts_of(attributes: Attributes, entity: int) -> Iterator[tuple[int, str, Words]]:
+@lru_cache(RECENT_ENTITIES)
+def _texts_of(attributes: Attributes, entity: int) -> list[tuple[int, str, Words]]:
     """The attribute, text and words of each of an entity's texts, without its own title if they open with it."""
     titles, rows = attributes.titles_and_texts(entity, entity + 1)
-    title = words_of(titles).key
+    title, texts = words_of(titles).key, []
     for row in rows.to_pylist():
         text, words = row["text"], words_of(pa.array([row["text"]]))
         if 0 < len(title) < len(words.key) and (words.key[: len(title)] == title).all():
             rest = text.encode()[words.span[len(title) - 1, 1] :].decode()
             text = rest[1:].lstrip() if rest[0] in ",:" else f"…{rest.lstrip()}"
             words = words_of(pa.array([text]))
-        yield row["attribute"], text, words
+        texts.append((row["attribute"], text, words))
+    return texts
 
 
 def mention(attributes: Attributes, entity: int, other: int) -> Mention | None:

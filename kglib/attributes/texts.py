@@ -52,7 +52,7 @@ def titles_of(entities: Dictionary, texts: pa.Table, naming: int, first: int, la
 
     `texts` has their rows of `TEXT_SCHEMA`, and the first `naming` attributes hold names.
     """
-    labels, names = (column.array[first:last].cast(pa.string()) for column in (entities.labels, entities.names))
+    labels, names = (column.take(np.arange(first, last)) for column in (entities.labels, entities.names))
     labelled = pc.not_equal(labels, "")
     if pc.all(labelled).as_py():
         return labels

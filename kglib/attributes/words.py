@@ -127,4 +127,5 @@ def words_of(texts: pa.Array) -> Words:
     """The words of each of some strings."""
     content = packed(texts)
     # Most texts have no character of three bytes or more, and the whole table takes a moment to make.
-    return _cut(content, _alphabet(0x800 if content.content.max(initial=0) < 0xE0 else TABLED))
+    highest = content.content[content.ends[0] : content.ends[-1]].max(initial=0)
+    return _cut(content, _alphabet(0x800 if highest < 0xE0 else TABLED))

@@ -29,6 +29,15 @@ def _flag(slots: Slots, entities: Ints) -> Flags:
 
 
 @kernel
+def rows_of(slots: Slots, places: Ints) -> Ints:
+    """int32, for each place in use: where it is among some distinct `places`, or -1."""
+    rows = np.full(slots.used[0], -1, np.int32)
+    for row, place in enumerate(places):
+        rows[place] = row
+    return rows
+
+
+@kernel
 def _find_known(graph: Graph, query: Query, slots: Slots) -> Flags:
     known = np.zeros(slots.used[0], np.bool_)
     first, last = edge_range(graph, query.entity, query.edge_type)

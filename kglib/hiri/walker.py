@@ -7,7 +7,7 @@ import numpy as np
 
 from kglib.arrays import Floats, Ints
 from kglib.graph.adjacency import Graph, Query
-from kglib.graph.candidates import MOST_CANDIDATES, Candidates
+from kglib.graph.candidates import MOST_CANDIDATES, Candidates, rows_of
 from kglib.hiri.local import local_scores
 from kglib.hiri.settings import WalkSettings
 from kglib.hiri.trie import Trie, build_trie
@@ -35,9 +35,7 @@ class Workspace:
 
 @kernel
 def _path_probabilities(walk: Walk, trie: Trie, places: Ints) -> Floats:
-    row_of = np.full(walk.candidates.used[0], -1, np.int32)
-    for row, place in enumerate(places):
-        row_of[place] = row
+    row_of = rows_of(walk.candidates, places)
     features = np.zeros((len(places), len(trie.path_node)), np.float32)
     for path, node in enumerate(trie.path_node):
         for arrival in range(walk.node_start[node], walk.node_start[node + 1]):

@@ -90,9 +90,9 @@ def _add_comparisons(features: Floats, scores: Floats, lifts: Ints, compared: In
             features[row, first_behind + number] = best - features[row, column]
 
 
-def shortlist_features(layout: FeatureLayout, columns: Sequence[Floats], scores: Floats) -> Floats:
-    """float32 [shortlist, len(layout.names)], from each signal's columns and the shortlist's scores, the best first."""
-    own_width = len(layout.names) - sum(part.shape[1] for part in columns)
-    features = np.concatenate([*columns, np.zeros((len(scores), own_width), np.float32)], axis=1, dtype=np.float32)
+def shortlist_features(layout: FeatureLayout, of_signals: Floats, scores: Floats) -> Floats:
+    """float32 [shortlist, len(layout.names)], from the signals' features and the shortlist's scores, the best first."""
+    features = np.zeros((len(scores), len(layout.names)), np.float32)
+    features[:, : of_signals.shape[1]] = of_signals
     _add_comparisons(features, scores, layout.lifts, layout.compared)
     return features

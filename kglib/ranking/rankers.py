@@ -9,6 +9,7 @@ import numpy as np
 from kglib.arrays import Flags, Floats, Ints
 from kglib.graph.adjacency import Query
 from kglib.hiri.fusion import fuse, global_scores
+from kglib.jit import kernel
 from kglib.ranking.features import layout_of, shortlist_features
 from kglib.ranking.forest import evaluate, evaluate_softly
 from kglib.ranking.model import SharedModel
@@ -128,7 +129,7 @@ class Reranker(Ranker):
         """A query with many known answers is likely to lack many, so its shortlist is longer."""
         search, least = self.search, self.settings.ranker.shortlist
         scores, entities = search.shortlist_scores(query), search.candidates.entities
-        length = max(least, min(least + int(len(proposed) - proposed.sum()) // 2, LONGEST_SHORTLIST))
+        length = max(least, min(least + (len(proposed) - np.count_nonzero(proposed)) // 2, LONGEST_SHORTLIST))
         places = best_places(scores, entities, proposed, length)
         last = len(places) - 1
         for signal in search.signals:
@@ -136,38 +137,48 @@ class Reranker(Ranker):
                 passed_over = np.zeros(len(proposed), np.bool_)
                 passed_over[favourites] = proposed[favourites]
                 passed_over[places] = False
-                if 0 < passed_over.sum() <= MOST_FAVOURITES:
+                if 0 < np.count_nonzero(passed_over) <= MOST_FAVOURITES:
                     places = np.concatenate([places, best_places(scores, entities, passed_over, MOST_FAVOURITES)])
         if len(places) == 0:
             return Shortlist(places, scores, np.zeros((0, len(self._layout.names)), np.float32), last)
-        features = shortlist_features(self._layout, search.columns(query, places), scores[places])
+        features = shortlist_features(self._layout, search.features(query, places), scores[places])
         return Shortlist(places, scores, features, last)
 
     def score(self, query: Query, proposed: Flags) -> Scores:
         places, first_scores, features, last = self.shortlist(query, proposed)
-        scores = first_scores.astype(np.float64)
         if len(places) == 0:
-            return Scores(scores - scores.max() + NO_CANDIDATE_RATE, NO_CANDIDATE_RATE)
+            return Scores(first_scores.astype(np.float64) - first_scores.max() + NO_CANDIDATE_RATE, NO_CANDIDATE_RATE)
         rate = float(evaluate_softly(self.shared.rate, features[:1])[0])
         rate += self.shared.rate_prior * float(features[0, self._expected_missing])
         corrections = evaluate(self.shared.ranker, features)
-        listed = scores[places] + corrections
+        uncorrected = first_scores[places].astype(np.float64)
+        listed = uncorrected + corrections
         # Only a likely answer's probability needs to be steady, and those are few.
         likely = listed - _log_sum_exp(listed) + rate > self.shared.log_held_share + LIKELY_STRENGTH
         if likely.any():
-            listed[likely] = scores[places[likely]] + evaluate_softly(self.shared.ranker, features[likely])
+            listed[likely] = uncorrected[likely] + evaluate_softly(self.shared.ranker, features[likely])
         # Below the shortlist its order is kept, at the level of its last quarter.
         last_quarter = np.sort(corrections[3 * len(places) // 4 :])
-        scores += last_quarter[len(last_quarter) // 2]
-        # The shortlist may end among equals. Those that it left out are worth as much as the last that it took.
-        scores[first_scores == first_scores[places[last]]] = listed[last]
-        scores[places] = listed
-        return Scores(scores + (rate - _log_sum_exp(listed)), rate)
+        below = float(last_quarter[len(last_quarter) // 2])
+        return Scores(_all_scores(first_scores, below, places, listed, last, rate), rate)
 
 
+@kernel
 def _log_sum_exp(values: Floats) -> float:
     top = values.max()
     return top + np.log(np.exp(values - top).sum())
+
+
+@kernel
+def _all_scores(first_scores: Floats, below: float, places: Ints, listed: Floats, last: int, rate: float) -> Floats:
+    """The `listed` scores at their `places`, and the first scores plus `below` elsewhere; all scaled to the rate."""
+    scores, shift, last_score = np.empty(len(first_scores)), rate - _log_sum_exp(listed), first_scores[places[last]]
+    for place, score in enumerate(first_scores):
+        # The shortlist may end among equals. Those that it left out are worth as much as the last that it took.
+        scores[place] = (listed[last] if score == last_score else score + below) + shift
+    for row, place in enumerate(places):
+        scores[place] = listed[row] + shift
+    return scores
 
 
 def ranker_of(settings: ModelSettings) -> type[Ranker]:

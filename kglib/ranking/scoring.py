@@ -15,7 +15,7 @@ from kglib.hiri.model import untrained_paths
 from kglib.hiri.walker import Walker, Workspace
 from kglib.ranking.calibration import LEAST_PROBABLE, MOST_PROBABLE
 from kglib.ranking.features import layout_of
-from kglib.ranking.forest import evaluate_softly
+from kglib.ranking.forest import evaluate, evaluate_softly
 from kglib.ranking.model import STRENGTH_FEATURES, SharedModel
 from kglib.ranking.rankers import ranker_of
 from kglib.ranking.relations import RelationModel, RelationModels, relation_model
@@ -24,6 +24,7 @@ from kglib.ranking.settings import ModelSettings
 from kglib.signals import SignalContext
 
 RANKER_COLUMNS = 3  # the first of STRENGTH_FEATURES
+FAR_BELOW = 0.1  # sharp splits are several times as fast as soft ones, and move a probability by less than this factor
 
 
 @dataclass(frozen=True)
@@ -77,9 +78,9 @@ class EdgeTypeScorer:
         self._rejected = decided.rejected.along(edge_type)
         self._adjustment = decided.predictions and decided.predictions.of_relation(self._relation, self.feature_names)
         wanted = list(STRENGTH_FEATURES)[RANKER_COLUMNS:]
-        self._strength_columns = np.array(
-            [self.feature_names.index(name) if name in self.feature_names else -1 for name in wanted]
-        )
+        present = [name for name in wanted if name in self.feature_names]
+        self._strength_columns = np.array([RANKER_COLUMNS + wanted.index(name) for name in present])
+        self._signal_columns = np.array([self.feature_names.index(name) for name in present])
 
     def query(self, entity: int, hidden: Ints = NO_EDGES) -> Query:
         """The query for an entity, asked as if the given answers were not stored, nor their mirrors under a twin."""
@@ -109,23 +110,28 @@ class EdgeTypeScorer:
 
     def assess(self, answers: Answers, places: Ints) -> Assessment:
         """Some distinct candidates of the query just answered."""
-        columns = np.concatenate([*self.search.columns(answers.query, places), np.zeros((len(places), 1))], axis=1)
-        features, strengths = (
-            np.empty((len(places), len(STRENGTH_FEATURES)), np.float32),
-            self.strengths(answers.scores[places]),
-        )
+        columns, strengths = self.search.features(answers.query, places), self.strengths(answers.scores[places])
+        features = np.zeros((len(places), len(STRENGTH_FEATURES)), np.float32)
         features[:, 0], features[:, 1], features[:, 2] = strengths, answers.log_total, strengths - answers.log_total
-        features[:, RANKER_COLUMNS:] = columns[:, self._strength_columns]
+        features[:, self._strength_columns] = columns[:, self._signal_columns]
         implied, premises = (columns[:, self.feature_names.index(name)] for name in ("implied", "premise_confidence"))
         rejected = self._rejected.of(answers.query.entity)
         is_rejected = self.candidates.flag(rejected)[places] if len(rejected) else np.zeros(len(places), np.bool_)
-        return Assessment(features, implied > 0, premises, columns[:, :-1], is_rejected)
+        return Assessment(features, implied > 0, premises, columns, is_rejected)
 
-    def probabilities(self, assessment: Assessment) -> Floats:
-        """The chance that each candidate is true, given that the graph lacks it. It needs its premises to be true."""
-        strengths = assessment.features[:, 0] + evaluate_softly(self.shared.corrections, assessment.features).astype(
-            np.float64
-        )
+    def probabilities(self, assessment: Assessment, least: float = 0.0) -> Floats:
+        """The chance that each candidate is true, given that the graph lacks it. It needs its premises to be true.
+
+        They are only rough if all of them are far below `least`.
+        """
+        if least > 0:
+            rough = self._probabilities(assessment, evaluate(self.shared.corrections, assessment.features))
+            if rough.max(initial=0) < FAR_BELOW * least:
+                return rough
+        return self._probabilities(assessment, evaluate_softly(self.shared.corrections, assessment.features))
+
+    def _probabilities(self, assessment: Assessment, corrections: Floats) -> Floats:
+        strengths = assessment.features[:, 0] + corrections.astype(np.float64)
         probabilities = self.shared.calibration.probabilities(strengths, self._relation) * assessment.premise_confidence
         if self._adjustment:
             adjusted = self._adjustment.probabilities(probabilities, assessment.signal_features, assessment.implied)

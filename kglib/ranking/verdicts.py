@@ -88,7 +88,7 @@ class Judge:
         if not self.scorer.model.asks_gaps:
             return [Verdict(answers.query.entity, *row) for row in zip(*(c.tolist() for c in columns), strict=True)]
         assessment = self.scorer.assess(answers, places)
-        probabilities = self.scorer.probabilities(assessment)
+        probabilities = self.scorer.probabilities(assessment, least_probability)
         kept = probabilities >= least_probability
         if not kept.any():
             return []

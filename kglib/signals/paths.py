@@ -8,6 +8,7 @@ import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints
 from kglib.graph.adjacency import NO_EDGES, Query
+from kglib.graph.candidates import rows_of
 from kglib.graph.edge_types import ANY, is_backward
 from kglib.graph.wording import Edge, Wording
 from kglib.hiri.model import PathModel
@@ -94,16 +95,8 @@ def _add_path(own: Floats, paths: PathTable, path: int, mass: float, premises: f
 
 
 @kernel
-def _rows_of(walk: Walk, places: Ints) -> Ints:
-    row_of = np.full(walk.candidates.used[0], -1, np.int32)
-    for row, place in enumerate(places):
-        row_of[place] = row
-    return row_of
-
-
-@kernel
 def _fill(walk: Walk, paths: PathTable, places: Ints) -> Floats:
-    features, row_of = np.zeros((len(places), len(FEATURES)), np.float32), _rows_of(walk, places)
+    features, row_of = np.zeros((len(places), len(FEATURES)), np.float32), rows_of(walk.candidates, places)
     best_rule = 0.0
     for path, node in enumerate(paths.node):
         best_rule = max(best_rule, paths.confidence[path])
@@ -121,11 +114,8 @@ def _fill(walk: Walk, paths: PathTable, places: Ints) -> Floats:
 @kernel
 def _first_arrivals(walk: Walk, nodes: Ints, places: Ints, count: int) -> Ints:
     """int64 [places, count, 2]: for each place, the first of the nodes that reach it, with the arrival; then -1."""
-    found, filled, row_of = (
-        np.full((len(places), count, 2), -1),
-        np.zeros(len(places), np.int64),
-        _rows_of(walk, places),
-    )
+    found, filled = np.full((len(places), count, 2), -1), np.zeros(len(places), np.int64)
+    row_of = rows_of(walk.candidates, places)
     for number, node in enumerate(nodes):
         for arrival in range(walk.node_start[node], walk.node_start[node + 1]):
             row = row_of[walk.arrivals.place[arrival]]

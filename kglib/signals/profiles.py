@@ -7,16 +7,18 @@ import numpy as np
 
 from kglib.arrays import Floats, Ints
 from kglib.graph.adjacency import Graph, Query, prefetch_groups, visible_count, visible_degree
-from kglib.graph.candidates import MOST_CANDIDATES
 from kglib.graph.edge_types import inverse
 from kglib.graph.roles import ALL_DEGREE, PROFILE_NAMES, Role, role_of, write_profile
-from kglib.graph.slots import Slots, clear, find_place, new_slots, place_of, reset
+from kglib.graph.slots import Slots, find_place, place_of
 from kglib.graph.statistics import SHAPE_NAMES
-from kglib.jit import kernel
+from kglib.jit import inline_kernel, int64, kernel, prefetch
 from kglib.signals.signal import Signal, SignalContext
 
 POPULAR_ANSWERS = 200
 MOST_GROUPS = 128
+CACHE_SIZES = 1 << 14, 1 << 12
+AHEAD = 12  # candidates whose waits for memory overlap
+MIXER = 0x2545F4914F6CDD1D
 QUERY_FEATURES = (*(f"asker_{name}" for name in PROFILE_NAMES), *SHAPE_NAMES, "asker_back")
 FEATURES = (*PROFILE_NAMES, "same_side_degree", "edge_types", "degree_ratio", *QUERY_FEATURES)
 SAME_SIDE, EDGE_TYPES, DEGREE_RATIO = map(FEATURES.index, ["same_side_degree", "edge_types", "degree_ratio"])
@@ -24,14 +26,21 @@ PROFILE_WIDTH, FIRST_QUERY_FEATURE = len(PROFILE_NAMES), FEATURES.index(QUERY_FE
 
 
 class ScoreCache(NamedTuple):
-    """What its profile adds to the score of each entity met so far under one edge type: hubs recur."""
+    """What their profiles add to the scores of some entities, under one edge type. A key's low bits are its slot."""
 
-    entities: Slots
+    keys: Ints  # int64, or -1
     scores: Floats
 
 
-def _new_cache() -> ScoreCache:
-    return ScoreCache(new_slots(4 * MOST_CANDIDATES), np.zeros(4 * MOST_CANDIDATES, np.float32))
+class ScoreCaches(NamedTuple):
+    """Hubs recur from query to query, and the many entities with few edges differ only in few ways."""
+
+    by_entity: ScoreCache
+    by_outline: ScoreCache
+
+
+def _new_caches() -> ScoreCaches:
+    return ScoreCaches(*(ScoreCache(np.full(size, -1), np.zeros(size, np.float32)) for size in CACHE_SIZES))
 
 
 @kernel
@@ -45,29 +54,53 @@ def _add_popular(graph: Graph, candidates: Slots, query: Query, popular: Ints, l
             place_of(candidates, entity)
 
 
+@inline_kernel
+def _outline(graph: Graph, entity: int, edge_type: int) -> int:
+    """A hash of all that the profile depends on: the entity's edge types, its degree under this one, and under all."""
+    first, last = np.uint64(graph.entity_start[entity]), np.uint64(graph.entity_start[entity + 1])
+    outline = int64(graph.group_start[last] - graph.group_start[first]) * MIXER
+    for group in range(first, last):
+        own = int64(graph.group_edge_type[group])
+        degree = int64(graph.group_start[group + 1] - graph.group_start[group]) if own == edge_type else 0
+        outline = (outline ^ outline >> 29 ^ own ^ degree << 32) * MIXER
+    return (outline ^ outline >> 32) & (2**63 - 1)
+
+
+@inline_kernel
+def _profile_score(graph: Graph, role: Role, hidden: Ints, entity: int, weights: Floats, profile: Floats) -> float:
+    write_profile(graph, role, hidden, entity, profile)
+    score = np.float32(0)
+    for column in range(PROFILE_WIDTH):
+        score += profile[column] * weights[column]
+    return score  # type: ignore[return-value]
+
+
 @kernel
 def _profile_scores(
-    graph: Graph, role: Role, cache: ScoreCache, candidates: Slots, hidden: Ints, weights: Floats
+    graph: Graph, role: Role, caches: ScoreCaches, candidates: Slots, hidden: Ints, weights: Floats
 ) -> Floats:
-    scores, profile = np.zeros(candidates.used[0], np.float32), np.empty(PROFILE_WIDTH, np.float32)
-    has_hidden_edge = np.zeros(len(scores) + 1, np.bool_)  # the last stands for any entity that is no candidate
+    entities, (by_entity, by_outline) = candidates.keys[: candidates.used[0]], caches
+    scores, profile = np.empty(len(entities), np.float32), np.empty(PROFILE_WIDTH, np.float32)
+    uncached, count = np.zeros(len(entities) + 2 * AHEAD, np.int64), 0
+    for place, entity in enumerate(entities):
+        slot = np.uint64(entity & (len(by_entity.keys) - 1))
+        scores[place], uncached[count] = by_entity.scores[slot], place
+        count += by_entity.keys[slot] != entity
+    for number in range(count):
+        prefetch(graph.entity_start, entities[uncached[number + 2 * AHEAD]])
+        prefetch_groups(graph, entities[uncached[number + AHEAD]])
+        entity = entities[uncached[number]]
+        outline = _outline(graph, entity, role.edge_type)
+        slot, own_slot = outline & (len(by_outline.keys) - 1), entity & (len(by_entity.keys) - 1)
+        if by_outline.keys[slot] != outline:
+            by_outline.keys[slot] = outline
+            by_outline.scores[slot] = _profile_score(graph, role, hidden[:0], entity, weights, profile)
+        by_entity.keys[own_slot] = entity
+        scores[uncached[number]] = by_entity.scores[own_slot] = by_outline.scores[slot]
     for edge in hidden:
-        has_hidden_edge[find_place(candidates, graph.neighbour[edge])] = True
-    if cache.entities.used[0] + len(scores) > len(cache.entities.keys):
-        clear(cache.entities)
-    for place in range(len(scores)):
-        prefetch_groups(graph, candidates.keys[place])
-    for place in range(len(scores)):
-        cached = cache.entities.used[0]
-        row = -1 if has_hidden_edge[place] else place_of(cache.entities, candidates.keys[place])
-        if 0 <= row < cached:
-            scores[place] = cache.scores[row]
-            continue
-        write_profile(graph, role, hidden, candidates.keys[place], profile)
-        for column in range(PROFILE_WIDTH):
-            scores[place] += profile[column] * weights[column]
-        if row >= 0:
-            cache.scores[row] = scores[place]
+        place = find_place(candidates, graph.neighbour[edge])
+        if place >= 0:
+            scores[place] = _profile_score(graph, role, hidden, entities[place], weights, profile)
     return scores
 
 
@@ -111,8 +144,9 @@ class Profiles(Signal):
     def __init__(self, context: SignalContext) -> None:
         super().__init__(context)
         self._popular, self._least_degree = _popular_members(self.graph, inverse(context.edge_type))
-        self._cache = context.walker.workspace.memory(_new_cache)
-        reset(self._cache.entities)
+        self._caches = context.walker.workspace.memory(_new_caches)
+        for cache in self._caches:
+            cache.keys[:] = -1
 
     @cached_property
     def _roles(self) -> tuple[Role, Role]:
@@ -122,7 +156,8 @@ class Profiles(Signal):
         _add_popular(self.graph, self.candidates.slots, query, self._popular, self._least_degree)
 
     def add_scores(self, query: Query, weights: Floats, scores: Floats) -> None:
-        scores += _profile_scores(self.graph, self._roles[1], self._cache, self.candidates.slots, query.hidden, weights)
+        slots = self.candidates.slots
+        scores += _profile_scores(self.graph, self._roles[1], self._caches, slots, query.hidden, weights)
 
     def fill(self, query: Query, places: Ints) -> Floats:
         return _fill(self.graph, *self._roles, self.context.shape, query, self.candidates.entities[places])

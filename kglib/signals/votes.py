@@ -13,7 +13,7 @@ from kglib.graph.edge_types import ANY
 from kglib.graph.slots import Slots, place_of
 from kglib.graph.steady import sample_group, sampled_edge, spaced
 from kglib.graph.wording import Edge, Wording
-from kglib.jit import inline_kernel, inner_kernel, int64
+from kglib.jit import inline_kernel, inner_kernel, int64, prefetch
 from kglib.signals.signal import Reason
 
 VOTE_NAMES = ("votes", "best_voter", "near")
@@ -61,6 +61,8 @@ def cast_votes(graph: Graph, candidates: Slots, query: Query, alike: Alike, ball
         for column in range(len(VOTE_NAMES)):
             ballot.shares[place, column] = 0
     voters, total = 0, UNSURE
+    for entity in alike.entities:
+        prefetch(graph.entity_start, entity)
     for entity in alike.entities:
         prefetch_groups(graph, entity)
     for rank, entity in enumerate(alike.entities):

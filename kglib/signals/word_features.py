@@ -46,7 +46,7 @@ COMMON = 4.0  # the rarity below which a word tells of the kind of entity, rathe
 MOST_NEIGHBOURS = 8
 LENDING_ANSWERS = 5
 TRIGRAMS, MOST_LETTERS = 4096, 64
-AHEAD = 8  # candidates whose waits for memory overlap
+AHEAD = 12  # candidates whose waits for memory overlap
 
 
 class Found(NamedTuple):
@@ -173,10 +173,8 @@ def _trigrams(spelling: Spelling, entity: int, mark: bool) -> tuple[int, int]:
 
 
 @inline_kernel
-def _write_shortlist_features(
-    index: WordIndex, found: Found, entity: int, place: int, own_title: float, own: Floats
-) -> int:
-    """They read no more of a candidate than its title. Returns where the words of its text start."""
+def _write_found_features(found: Found, entity: int, place: int, own: Floats) -> None:
+    """Those that the look-up left. With those of the candidate's title, they are the shortlist's."""
     met_row, shared = find_place(found.met.entities, entity), found.met.shared
     if met_row >= 0:
         own[NAMING], own[SIMILAR] = shared[met_row, search.NAMING], np.sqrt(shared[met_row, search.SIMILAR])
@@ -184,7 +182,17 @@ def _write_shortlist_features(
     for column in range(len(VOTE_NAMES)):
         own[SIMILAR_VOTES + column] = found.of_similar.shares[place, column]
         own[NAMED_VOTES + column] = found.of_named.shares[place, column]
-    return _compare_title(index, found.bag, entity, own_title, own)
+
+
+@inline_kernel
+def _may_share_title(index: WordIndex, bag: Bag, entity: int) -> bool:
+    """False for most candidates, at a fraction of the cost of comparing."""
+    offset, _, title_words = list_of(index, entity)
+    found = False
+    for _ in range(title_words):
+        word, offset = read_word(index.lists, offset)
+        found |= bag.own_marks[np.uint64(word % search.MARKS)]
+    return found
 
 
 @inner_kernel
@@ -193,13 +201,14 @@ def add_word_scores(
 ) -> None:
     """Weigh the shortlist's features of all candidates but the first, which is the asker. `own` is room for one row."""
     own_title = NORM_STEP * max(index.title_rarity[entities[0]], 1)
-    for entity in entities:
-        prefetch(index.list_start, entity)
     for place in range(1, len(entities)):
+        prefetch(index.list_start, entities[min(place + 2 * AHEAD, len(entities) - 1)])
         prefetch(index.lists, index.list_start[entities[min(place + AHEAD, len(entities) - 1)]])
         for column in range(SHORTLIST_WIDTH):
             own[column] = 0
-        _write_shortlist_features(index, found, entities[place], place, own_title, own)
+        _write_found_features(found, entities[place], place, own)
+        if _may_share_title(index, found.bag, entities[place]):
+            _compare_title(index, found.bag, entities[place], own_title, own)
         score = np.float32(0)
         for column in range(SHORTLIST_WIDTH):
             score += weights[column] * own[column]
@@ -225,13 +234,19 @@ def write_word_features(
     for place in range(found.bag.words.used[0]):
         text_words += found.bag.sources[place, search.OWN_TEXT] > 0
     for place in places:
+        prefetch(spelling.labels.ends, entities[place])
+        prefetch(index.norm, entities[place])
+    for place in places:
         prefetch(spelling.labels.content, spelling.labels.ends[entities[place]])
+        prefetch(index.lists, index.list_start[entities[place] + 1] - 1)
+        prefetch(graph.neighbour, graph.group_start[graph.entity_start[entities[place]]])
     for row, place in enumerate(places):
         entity, own = entities[place], features[row]
         own[ASKER_TITLE_WORDS], own[ASKER_TEXT_WORDS] = list_of(index, query.entity)[2], text_words
         if entity == query.entity:
             continue
-        text_start = _write_shortlist_features(index, found, entity, place, own_title, own)
+        _write_found_features(found, entity, place, own)
+        text_start = _compare_title(index, found.bag, entity, own_title, own)
         _compare_words(index, found.bag, entity, text_start, own_title, own)
         _compare_neighbours(graph, found.met, query, entity, own)
         shared, trigrams = _trigrams(spelling, entity, False)

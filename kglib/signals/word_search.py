@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Floats, Ints
+from kglib.arrays import Flags, Floats, Ints
 from kglib.attributes.word_index import (
     IN_TEXTS,
     IN_TITLES,
@@ -25,6 +25,7 @@ OWN_POSTINGS, ANSWER_POSTINGS = 900, 300  # read for one query, those of the rar
 MOST_MET, MOST_BAG_WORDS = 2048, 2048
 DESCRIBED = 6  # so many of a query's known answers, and of its entity's neighbours, lend it their words
 MOST_ALIKE, MOST_NAMED, MOST_PROPOSED = 96, 24, 24
+MARKS = 4096
 LEVELS = 256  # of a counting sort
 RAREST = np.float32(25)
 TITLE_FIRST = 3  # added to the rarity of a title's word, when the order of look-ups is chosen
@@ -40,6 +41,7 @@ class Bag(NamedTuple):
 
     words: Slots
     sources: Floats  # float32 [places, 6]
+    own_marks: Flags  # [MARKS]: by the remainder of its number, whether a word may be one of the entity's own
 
 
 class Met(NamedTuple):
@@ -51,7 +53,8 @@ class Met(NamedTuple):
 
 def new_bag() -> Bag:
     """Working memory."""
-    return Bag(new_slots(MOST_BAG_WORDS), np.zeros((MOST_BAG_WORDS, VOTED + 1), np.float32))
+    sources = np.zeros((MOST_BAG_WORDS, VOTED + 1), np.float32)
+    return Bag(new_slots(MOST_BAG_WORDS), sources, np.zeros(MARKS, np.bool_))
 
 
 def new_met() -> Met:
@@ -63,12 +66,14 @@ def new_met() -> Met:
 def take_own_words(index: WordIndex, bag: Bag, entity: int) -> None:
     """Empty the bag, and put an entity's words into it."""
     bag.sources[: bag.words.used[0]] = 0
+    bag.own_marks[:] = False
     clear(bag.words)
     offset, last, title_words = list_of(index, entity)
     position = 0
     while offset < last:
         word, offset = read_word(index.lists, offset)
         position += 1
+        bag.own_marks[word % MARKS] |= word != UNSHARED
         if word != UNSHARED and position <= title_words:
             bag.sources[place_of(bag.words, word), OWN_TITLE] = position
         elif word != UNSHARED:
@@ -105,6 +110,8 @@ def _lend_neighbours(graph: Graph, index: WordIndex, bag: Bag, query: Query, edg
 @inner_kernel
 def _read_postings(index: WordIndex, bag: Bag, met: Met, places: Ints, budget: int, own: bool) -> None:
     """Credit the entities that have some of the bag's words."""
+    for place in places:
+        prefetch(index.posting, index.posting_start[bag.words.keys[place]])
     for place in places:
         word, sources = bag.words.keys[place], bag.sources[place]
         rarity = rarity_of(index, word)
@@ -168,6 +175,7 @@ def _normalise(index: WordIndex, met: Met, answers_norm: float) -> None:
     own_norm, own_title = max(index.norm[entities[0]], 1), NORM_STEP * max(index.title_rarity[entities[0]], 1)
     for entity in entities:
         prefetch(index.norm, entity)
+        prefetch(index.title_rarity, entity)
     for row, entity in enumerate(entities):
         shared, scale = met.shared[row], 1 / (NORM_STEP * max(index.norm[entity], 1))
         shared[SIMILAR] = min(shared[SIMILAR] * scale / (NORM_STEP * own_norm), 1)

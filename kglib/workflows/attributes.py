@@ -129,7 +129,8 @@ def _store(surveyed: Surveyed, labels: DataFrame | None, graph: StoredGraph, scr
     if texts := rows_of(Kind.TEXT):
         columns = ["entity", "attribute", "text"]
         texts = texts.withColumn("text", F.substring("text", 1, LONGEST_TEXT))
-        texts.select(columns).distinct().orderBy(columns).write.parquet((graph.folder / "texts").uri)
+        distinct = texts.select(columns).repartitionByRange("entity").distinct()  # one shuffle serves both
+        distinct.sortWithinPartitions(columns).write.parquet((graph.folder / "texts").uri)
     if values := rows_of(Kind.NUMBER, Kind.DATE):
         single = values.groupBy("entity", "attribute").agg(F.median("value").alias("value"))
         single.orderBy("entity", "attribute").write.parquet((graph.folder / "values").uri)

@@ -39,6 +39,7 @@ PARTITION_FACTS = 1_000_000  # a task's hash tables then fit in about a hundred 
 LEAST_PARTITION_FACTS = 10_000
 FACTS_PER_QUERY = 5000  # scanning this many facts costs about as much as answering one query
 QUERIES_PER_FACT = 2  # in the longest stage of training; a small graph is indexed and trained in this process
+FIRST_DESCRIBED = 10_000
 FACT_SCHEMA = pa.schema({**dict.fromkeys(PARTS, pa.int32()), "valid": pa.bool_()})
 HELD_OUT_SCHEMA = pa.schema(dict.fromkeys([*PARTS, "fold"], pa.int32()))
 
@@ -110,8 +111,11 @@ def ingest(spark: SparkSession, inputs: Inputs, settings: Settings, folder: Loca
 
 def _check_entities(attributes: DataFrame, facts: DataFrame) -> None:
     names = facts.select(F.explode(F.array("head", "tail")).alias("entity"))
-    if names.join(attributes.select("entity"), "entity", how="left_semi").isEmpty():
-        [(entity,)], [(name,)] = attributes.select("entity").take(1), names.take(1)
+    described = attributes.select("entity")
+    # A few nearly always settle it, with no shuffle.
+    tried = F.broadcast(described.limit(FIRST_DESCRIBED)), described
+    if all(names.join(some, "entity", how="left_semi").isEmpty() for some in tried):
+        [(entity,)], [(name,)] = described.take(1), names.take(1)
         raise InputError(
             f"No entity of the attributes, such as {entity!r}, is one of the triples', such as {name!r}; "
             "name them alike, in the first of the columns entity, attribute, value."

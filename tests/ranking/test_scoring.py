@@ -10,6 +10,7 @@ from kglib.hiri.model import untrained_paths
 from kglib.hiri.trie import pad
 from kglib.ranking.gaps import plausible_entities, sample_entities
 from kglib.ranking.protocol import Popularity
+from kglib.ranking.search import best_places
 from kglib.ranking.settings import ModelSettings
 from kglib.ranking.verdicts import Judge
 from kglib.signals.paths import WILDCARD_PATHS
@@ -102,3 +103,21 @@ def test_long_names_are_shortened_to_what_tells_them_apart(tmp_path):
 def test_a_low_confidence_weakens_what_follows_from_it(tmp_path):
     sure, unsure = (best_for_p0(tmp_path / str(value), confidence=value)[0] for value in (1.0, 0.1))
     assert unsure.probability < 0.11 * sure.probability
+
+
+@pytest.mark.parametrize("count", [1, 10, 500])
+def test_the_best_places_are_the_first_of_a_whole_sort(count):
+    random = np.random.default_rng(count)
+    scores, entities, allowed = random.integers(20, size=300) / 4, random.permutation(300), random.random(300) < 0.8
+    scores[::7] = -np.inf
+    order = np.lexsort((entities, -scores))
+    assert best_places(scores, entities, allowed, count).tolist() == order[allowed[order]][:count].tolist()
+
+
+def test_features_that_are_looked_up_equal_those_that_are_computed(tmp_path):
+    scorer = scorer_of(index_of(random_triples(0, 200, 3, 900), tmp_path), 0)
+    for entity in range(5):
+        answers = scorer.answer(scorer.query(entity))
+        for places in (answers.best(5)[::-1], scorer.candidates.places):
+            computed = np.hstack([signal.fill(answers.query, places) for signal in scorer.search.signals])
+            np.testing.assert_array_equal(scorer.search.features(answers.query, places), computed)

@@ -53,3 +53,17 @@ def test_a_hidden_fact_has_the_features_of_an_absent_one(tmp_path, signal, names
         hidden = features_by_name(scorer_of(whole, 0), hide_links(whole.graph, entity, 0, np.array([answer])), signal)
         absent = features_by_name(scorer_of(without, 0), Query(entity, 0), signal)
         assert [hidden[name][answer] for name in names] == pytest.approx([absent[name][answer] for name in names])
+
+
+def test_cached_profile_scores_equal_the_weighted_features(tmp_path):
+    index, random = index_of(random_triples(0, 300, 3, 700), tmp_path), np.random.default_rng(0)
+    scorer, weights = scorer_of(index, 0), random.normal(size=Profiles.shortlist_width).astype(np.float32)
+    signal = next(signal for signal in scorer.search.signals if isinstance(signal, Profiles))
+    for entity in index.graph.members(0)[:20].tolist():
+        query = hide_links(index.graph, entity, 0, index.graph.neighbours(entity, 0)[: entity % 2])
+        scorer.search.run(query)
+        scorer.candidates.add(np.arange(index.graph.entities))
+        scores = np.zeros(len(scorer.candidates), np.float32)
+        signal.add_scores(query, weights, scores)
+        features = signal.fill(query, scorer.candidates.places)[:, : len(weights)]
+        np.testing.assert_allclose(scores, features @ weights, atol=1e-4)
