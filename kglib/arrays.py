@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Ints = NDArray[np.integer[Any]]
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
+ALL = slice(None)
 
 
 def starts_of(sizes: Any) -> Ints:

@@ -27,7 +27,7 @@ class TextBlocks:
 
     def __init__(self, files: Sequence[str], folder: Path) -> None:
         def unpack(target: Path) -> None:
-            options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 5), use_threads=False)
+            options = pa.ipc.IpcWriteOptions(compression=pa.Codec("zstd", 3), use_threads=False)
             (target / "first_entity").touch()
             with pa.ipc.new_file(str(target / "blocks"), TEXT_SCHEMA, options=options) as writer:
                 for batch in parquet_batches(files, TEXT_SCHEMA.names, ROWS_AT_ONCE):

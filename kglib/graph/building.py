@@ -1,14 +1,14 @@
 """Sorts a stream of facts into the arrays of a `Graph`, on local disk, a few shards of entities at a time."""
 
-from collections.abc import Iterable
-from itertools import pairwise
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from kglib.arrays import Ints, run_starts, starts_of
+from kglib.arrays import Ints, starts_of
 from kglib.graph.adjacency import Graph
 from kglib.graph.edge_types import backward, forward
 from kglib.jit import kernel
@@ -79,27 +79,52 @@ class Shard(NamedTuple):
     counts: Ints  # [3, edge types]: the members, those with several edges, and the edges
 
 
-def build_graph(folder: Path, facts: Iterable[FactArrays], without: Iterable[FactArrays], sizes: Sizes) -> None:
-    """Write the graph of distinct `facts`, less those in `without`."""
-    entities, edge_types = sizes.entities, 2 * sizes.relations
-    types = _array_types(2 * sizes.facts, edge_types)
-    # Within a shard, an edge's entity, edge type and neighbour fit one int64, which NumPy sorts fastest.
-    width = min(-(-entities // (1 + 2 * sizes.facts // SHARD_EDGES)), (2**63 - 1) // (edge_types * entities))
-    for kind, batches in (("kept", facts), ("dropped", without)):
-        for batch in batches:
-            _spill(folder / kind, batch, width, edge_types, entities)
+class Sharding(NamedTuple):
+    """Within a shard, an edge's entity, edge type and neighbour fit one int64: its key, which NumPy sorts fastest."""
+
+    entities: int
+    edge_types: int
+    width: int  # the entities of one shard
+
+    @classmethod
+    def of(cls, sizes: Sizes) -> "Sharding":
+        """For a whole graph."""
+        entities, edge_types = sizes.entities, 2 * sizes.relations
+        width = -(-entities // (1 + 2 * sizes.facts // SHARD_EDGES))
+        return cls(entities, edge_types, min(width, (2**63 - 1) // (edge_types * entities)))
+
+
+def build_graph(folder: Path, files: Sequence[Iterable[FactArrays]], sizes: Sizes) -> None:
+    """Write the graph of some files of distinct facts."""
+    sharding = Sharding.of(sizes)
+    _spill(folder, files, sharding)
+    _write_graph(folder, lambda number: np.sort(_take_spill(folder, number)), sizes)
+
+
+def build_graph_without(folder: Path, whole: Graph, files: Sequence[Iterable[FactArrays]], sizes: Sizes) -> None:
+    """Write a graph again without some of its facts. Its edges are in order already."""
+    sharding = Sharding.of(sizes)
+    _spill(folder, files, sharding)
+
+    def kept_keys(number: int) -> Ints:
+        keys = _stored_keys(whole, sharding, number)
+        return np.delete(keys, np.searchsorted(keys, _take_spill(folder, number)))
+
+    _write_graph(folder, kept_keys, sizes)
+
+
+def _write_graph(folder: Path, sorted_keys: Callable[[int], Ints], sizes: Sizes) -> None:
+    (entities, edge_types, width), types = Sharding.of(sizes), _array_types(2 * sizes.facts, 2 * sizes.relations)
 
     def write(name: str, values: Any) -> None:
         append_array(folder / name, values, types[name])
 
-    def sort(number: int) -> Shard:
-        keys = np.sort(_take_spill(folder / f"kept.{number}"))
-        keys = np.delete(keys, np.searchsorted(keys, _take_spill(folder / f"dropped.{number}")))
-        return _shard_of(keys, min(width, entities - number * width), edge_types, entities)
+    def make(number: int) -> Shard:
+        return _shard_of(sorted_keys(number), min(width, entities - number * width), edge_types, entities)
 
     numbers, edges, groups, counts = range(-(-entities // width)), 0, 0, np.zeros((3, edge_types), np.int64)
     for first in numbers[:: thread_count()]:
-        for shard in in_threads(sort, numbers[first : first + thread_count()]):
+        for shard in in_threads(make, numbers[first : first + thread_count()]):
             write("entity_start", groups + shard.entity_start)
             write("group_edge_type", shard.group_edge_type)
             write("group_start", edges + shard.group_start)
@@ -116,28 +141,74 @@ def build_graph(folder: Path, facts: Iterable[FactArrays], without: Iterable[Fac
     write("several", several)
 
 
+@kernel
+def _stored_keys(graph: Graph, sharding: Sharding, number: int) -> Ints:
+    first, last = number * sharding.width, min((number + 1) * sharding.width, sharding.entities)
+    first_edge = graph.group_start[graph.entity_start[first]]
+    keys = np.empty(graph.group_start[graph.entity_start[last]] - first_edge, np.int64)
+    for entity in range(first, last):
+        for group in range(graph.entity_start[entity], graph.entity_start[entity + 1]):
+            group_key = ((entity - first) * sharding.edge_types + graph.group_edge_type[group]) * sharding.entities
+            for edge in range(graph.group_start[group], graph.group_start[group + 1]):
+                keys[edge - first_edge] = group_key + graph.neighbour[edge]
+    return keys
+
+
+@kernel
 def _shard_of(keys: Ints, width: int, edge_types: int, entities: int) -> Shard:
-    group_keys = keys // entities
-    starts = run_starts(group_keys)
-    groups, degrees = group_keys[starts[:-1]], np.diff(starts)
-    owners = groups // edge_types  # NumPy's divmod is several times slower
-    own_types = groups - owners * edge_types
-    counts = [np.bincount(own_types, weights, edge_types) for weights in (None, degrees > 1, degrees)]
-    entity_start = starts_of(np.bincount(owners, minlength=width))[:-1]
-    return Shard(entity_start, own_types, starts[:-1], keys - group_keys * entities, np.array(counts, np.int64))
+    entity_start, counts = np.zeros(width + 1, np.int64), np.zeros((3, edge_types), np.int64)
+    own_types, starts, neighbour = np.empty(len(keys), np.int32), np.empty_like(keys), np.empty(len(keys), np.int32)
+    groups, edge = 0, 0
+    while edge < len(keys):
+        group_key, first = keys[edge] // entities, edge
+        while edge < len(keys) and keys[edge] < (group_key + 1) * entities:
+            neighbour[edge] = keys[edge] - group_key * entities
+            edge += 1
+        owner, edge_type = divmod(group_key, edge_types)
+        own_types[groups], starts[groups] = edge_type, first
+        groups += 1
+        entity_start[owner + 1] += 1
+        counts[0, edge_type] += 1
+        counts[1, edge_type] += edge - first > 1
+        counts[2, edge_type] += edge - first
+    return Shard(np.cumsum(entity_start)[:-1], own_types[:groups], starts[:groups], neighbour, counts)
 
 
-def _spill(prefix: Path, batch: FactArrays, width: int, edge_types: int, entities: int) -> None:
-    heads, relations, tails = (np.asarray(column, np.int64) for column in batch)
-    for sources, types, targets in ((heads, forward(relations), tails), (tails, backward(relations), heads)):
-        shards = sources // width
-        keys = ((sources - shards * width) * edge_types + types) * entities + targets
-        order = np.argsort(shards.astype(np.uint16), kind="stable")
-        for first, last in pairwise(run_starts(shards[order])):
-            append_array(prefix.with_suffix(f".{shards[order[first]]}"), keys[order[first:last]], np.int64)
+@kernel
+def _keys_by_shard(heads: Ints, relations: Ints, tails: Ints, sharding: Sharding) -> tuple[Ints, Ints]:
+    """The keys of both edges of each fact, shard after shard; and where each shard's start."""
+    entities, edge_types, width = sharding
+    sources, counts = np.concatenate((heads, tails)), np.zeros(-(-entities // width) + 1, np.int64)
+    shards = sources // width
+    for shard in shards:
+        counts[shard + 1] += 1
+    starts, keys = np.cumsum(counts), np.empty(len(sources), np.int64)
+    filled = starts.copy()
+    for fact, relation in enumerate(relations):
+        from_tail = fact + len(heads)
+        for row, edge_type, other in ((fact, forward(relation), from_tail), (from_tail, backward(relation), fact)):
+            group_key = (sources[row] - shards[row] * width) * edge_types + edge_type
+            keys[filled[shards[row]]] = group_key * entities + sources[other]
+            filled[shards[row]] += 1
+    return keys, starts
 
 
-def _take_spill(file: Path) -> Ints:
+def _spill(folder: Path, files: Sequence[Iterable[FactArrays]], sharding: Sharding) -> None:
+    writing = threading.Lock()
+
+    def spill_file(batches: Iterable[FactArrays]) -> None:
+        for batch in batches:
+            heads, relations, tails = (column.astype(np.int64) for column in batch)
+            keys, starts = _keys_by_shard(heads, relations, tails, sharding)
+            with writing:
+                for number in np.flatnonzero(np.diff(starts)):
+                    append_array(folder / f"keys.{number}", keys[starts[number] : starts[number + 1]], np.int64)
+
+    in_threads(spill_file, files)
+
+
+def _take_spill(folder: Path, number: int) -> Ints:
+    file = folder / f"keys.{number}"
     file.touch()
     keys = np.fromfile(file, np.int64)
     file.unlink()

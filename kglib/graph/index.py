@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +21,7 @@ from kglib.graph.building import (
     Sizes,
     append_array,
     build_graph,
+    build_graph_without,
     in_hash_order,
     map_array,
     map_graph,
@@ -45,8 +46,8 @@ class GraphFiles:
     attributes: Mapping[str, Sequence[str]] = field(default_factory=dict)  # those of `ATTRIBUTE_TABLES` that it has
 
 
-def _facts(files: Sequence[str]) -> Iterator[FactArrays]:
-    for batch in parquet_batches(files, list(PARTS)):
+def _facts(file: str) -> Iterator[FactArrays]:
+    for batch in parquet_batches([file], list(PARTS)):
         yield batch["head"].to_numpy(), batch["relation"].to_numpy(), batch["tail"].to_numpy()
 
 
@@ -69,11 +70,11 @@ def unpack_once(folder: Path, unpack: Callable[[Path], None]) -> Path:
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not folder.exists():
-            partial = folder.with_suffix(".partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
-            unpack(partial)
-            partial.rename(folder)
+            unfinished = folder.with_suffix(".partial")
+            shutil.rmtree(unfinished, ignore_errors=True)
+            unfinished.mkdir()
+            unpack(unfinished)
+            unfinished.rename(folder)
     return folder
 
 
@@ -156,10 +157,14 @@ class Index:
     def _edges(self) -> Graph:
         sizes = Sizes(len(self.entities), len(self.relations), sum(_footer(file).num_rows for file in self.files.facts))
 
-        def unpack(target: Path) -> None:
-            build_graph(target, _facts(self.files.facts), _facts(self.files.held_out), sizes)
+        def mapped(name: str, unpack: Callable[[Path], None]) -> Graph:
+            return map_graph(unpack_once(self.folder / f"{name}-edges", unpack), self.entities.keys, sizes)
 
-        return map_graph(unpack_once(self.folder / f"{self.view_name}-edges", unpack), self.entities.keys, sizes)
+        facts, held_out = (list(map(_facts, files)) for files in (self.files.facts, self.files.held_out))
+        whole = partial(mapped, "whole", lambda target: build_graph(target, facts, sizes))
+        if not held_out:
+            return whole()
+        return mapped("training", lambda target: build_graph_without(target, whole(), held_out, sizes))
 
     def edge_values(self, column: str) -> Floats:
         """float32 by edge: the `confidence` or the `mentions` of its fact. Empty if all are 1."""

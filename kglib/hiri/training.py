@@ -1,11 +1,12 @@
 """Trains HiRi for one edge type: which path types to keep, their records, and the regression's weights."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from kglib.arrays import Flags, Floats, Ints, starts_of
+from kglib.arrays import ALL, Flags, Floats, Ints, starts_of
 from kglib.graph.adjacency import Query
 from kglib.graph.edge_types import is_backward
 from kglib.graph.hiding import hidden_sets, hide_answers
@@ -38,6 +39,27 @@ class Examples(NamedTuple):
     true: Flags  # [rows]
     offsets: Floats  # [rows]: minus the log of each row's chance to be sampled
     starts: Ints  # [queries + 1]
+
+
+class Gathered(NamedTuple):
+    """What the walks from a slice of an edge type's facts found."""
+
+    counts: PathCounts
+    examples: Examples
+    features: Floats  # float32 [rows, any]: from `PathTrainer.features_of`
+
+
+def join_gathered(slices: Sequence[Gathered]) -> Gathered:
+    """All in one."""
+    if len(slices) == 1:
+        return slices[0]
+    counts, examples, features = zip(*slices, strict=True)
+    probabilities, true, offsets, starts = zip(*examples, strict=True)
+    sizes = np.concatenate([np.diff(own) for own in starts])
+    joined = Examples(
+        sparse.vstack(probabilities, "csr"), np.concatenate(true), np.concatenate(offsets), starts_of(sizes)
+    )
+    return Gathered(PathCounts._make(map(sum, zip(*counts, strict=True))), joined, np.concatenate(features))
 
 
 @kernel
@@ -80,6 +102,8 @@ class PathTrainer:
     `discovered` has the path types from the relation's head to its tail. The `fixed` ones are kept in any case.
     """
 
+    feature_count = 0
+
     def __init__(
         self,
         index: Index,
@@ -101,12 +125,10 @@ class PathTrainer:
         self.most_kept = min(settings.paths.kept, 30 + len(self.facts[0]) // 3)
         self.walker = Walker(index.graph, self.steps, settings.walks, workspace)
 
-    def fit(self) -> tuple[PathModel, Examples | None]:
+    def fit(self, gathered: Gathered) -> tuple[PathModel, Examples | None]:
         """The model, and the examples by the path types that it kept; none if no walk reached an answer."""
-        width = len(self.steps)
-        counts = PathCounts(np.zeros(width, np.int32), np.zeros(width, np.int32), np.zeros(width))
-        examples = self._gather(counts)
-        if examples is None:
+        counts, examples, _ = gathered
+        if len(examples.true) == 0:
             return untrained_paths(self.fixed), None
         best = len(self.fixed) + np.argsort(-counts.gain[len(self.fixed) :], kind="stable")[: self.most_kept]
         useful = best[(counts.gain[best] > 0) | (counts.hits[best] > 1)]
@@ -131,28 +153,36 @@ class PathTrainer:
         """How likely each candidate is to be taken as a negative: the strongly reached ones are the hard ones."""
         return np.sqrt(reach)
 
-    def on_examples(self, query: Query, places: Ints) -> None:
-        """Called with the candidates of each query that have become examples."""
+    def features_of(self, query: Query, places: Ints) -> Floats:
+        """float32 [places, `feature_count`]: what is kept of each example beside its walk probabilities."""
+        return np.zeros((len(places), self.feature_count), np.float32)
 
-    def _gather(self, counts: PathCounts) -> Examples | None:
-        graph, walker, parts, previous = self.index.graph, self.walker, [], -1
-        for entity, answers in hidden_sets(graph, self.edge_type, *self.facts):
+    def gather(self, taken: slice = ALL) -> Gathered:
+        """Walk from a slice of the facts."""
+        graph, walker, width = self.index.graph, self.walker, len(self.steps)
+        counts = PathCounts(np.zeros(width, np.int32), np.zeros(width, np.int32), np.zeros(width))
+        no_rows = np.zeros((0, self.feature_count), np.float32)
+        parts = [(*_compress(no_rows), np.zeros(0, np.bool_), np.zeros(0, np.float32), no_rows)]
+        hidden_answers = list(hidden_sets(graph, self.edge_type, *self.facts))
+        for number in range(len(hidden_answers))[taken]:
+            entity, answers = hidden_answers[number]
             query = self.search(entity, answers)
             known, hidden = walker.candidates.known(graph, query), walker.candidates.flag(answers)
-            reach = _count_paths(walker.walk, walker.trie, known, hidden, counts, entity != previous)
-            previous = entity
+            is_new_entity = number == 0 or entity != hidden_answers[number - 1][0]
+            reach = _count_paths(walker.walk, walker.trie, known, hidden, counts, is_new_entity)
             if not hidden.any():
                 continue
             right, weights = np.flatnonzero(hidden), self.sampling_weights(reach)
             weights[known | hidden] = 0
             negatives = self.settings.regression.negatives + min(2 * len(right), MOST_EXTRA_NEGATIVES)
             wrong, offsets = sample_by_weight(weights, negatives, self.random.random())
-            places = np.concatenate([right, wrong])
-            self.on_examples(query, places)
-            offsets = np.concatenate([np.zeros(len(right), np.float32), offsets])
-            parts.append((*_compress(walker.path_probabilities(places)), hidden[places], offsets, [len(places)]))
-        if not parts:
-            return None
-        sizes, columns, values, true, offsets, rows = map(np.concatenate, zip(*parts, strict=True))
-        probabilities = sparse.csr_matrix((values, columns, starts_of(sizes)), shape=(len(sizes), len(self.steps)))
-        return Examples(probabilities, true, offsets, starts_of(rows))
+            places, offsets = (
+                np.concatenate([right, wrong]),
+                np.concatenate([np.zeros(len(right), np.float32), offsets]),
+            )
+            compressed = _compress(walker.path_probabilities(places))
+            parts.append((*compressed, hidden[places], offsets, self.features_of(query, places)))
+        sizes, columns, values, true, offsets, features = map(np.concatenate, zip(*parts, strict=True))
+        probabilities = sparse.csr_matrix((values, columns, starts_of(sizes)), shape=(len(sizes), width))
+        starts = starts_of([len(part[0]) for part in parts[1:]])
+        return Gathered(counts, Examples(probabilities, true, offsets, starts), features)

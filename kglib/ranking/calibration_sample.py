@@ -57,11 +57,21 @@ def join_rows(parts: list[CalibrationRows]) -> CalibrationRows:
     return CalibrationRows._make(np.concatenate(column) for column in zip(nothing, *parts, strict=True))
 
 
-def sample_relation(scorer: Scorer, training: Index, relation: int, quota: SampleQuota) -> CalibrationSample:
-    """`scorer` is on the whole graph; `training` tells which facts were held out, and for what."""
+def join_slices(slices: list[CalibrationSample]) -> CalibrationSample:
+    """The whole sample of a relation."""
+    return slices[0]._replace(rows=join_rows([own.rows for own in slices]))
+
+
+def sample_relation(
+    scorer: Scorer, training: Index, relation: int, quota: SampleQuota, taken: slice
+) -> CalibrationSample:
+    """A slice of its rows. `scorer` is on the whole graph; `training` tells which facts were held out, and for what."""
     index, own = scorer.index, scorer.of(scorer.asking_edge_type(relation))
     random = index.random(scorer.settings.seed, own.edge_type, "calibration")
-    rows = join_rows([*_stored_rows(own, training, quota, random), *_absent_rows(own, quota.queries, random)])
+    askers, targets, fact_weights = _stored_facts(own, training, quota, random)
+    stored = _stored_rows(own, askers[taken], targets[taken], fact_weights[taken])
+    entities, weights = sample_entities(index, own.edge_type, own.model, quota.queries, random)
+    rows = join_rows([*stored, *_absent_rows(own, entities[taken], weights[taken], random)])
     bounds = [answer_bound(index.graph, direction(relation), random) for direction in (forward, backward)]
     tightest = min(filter(None, bounds), key=lambda bound: bound.upper(), default=None)
     return CalibrationSample(rows, tightest, index.twin(own.edge_type).edge_type >= 0)
@@ -96,11 +106,8 @@ def _loses_an_entity(graph: Graph, query: Query, answer: int) -> bool:
     return bool((hidden[1] - hidden[0] == ranges[1] - ranges[0]).any())
 
 
-def _stored_rows(
-    scorer: EdgeTypeScorer, training: Index, quota: SampleQuota, random: np.random.Generator
-) -> Iterator[CalibrationRows]:
+def _stored_rows(scorer: EdgeTypeScorer, entities: Ints, targets: Ints, weights: Floats) -> Iterator[CalibrationRows]:
     index, edge_type = scorer.index, scorer.edge_type
-    entities, targets, weights = _stored_facts(scorer, training, quota, random)
     together = missing_with_mirror(index, edge_type, entities, targets, scorer.settings.seed)
     for row, entity in enumerate(entities.tolist()):
         twin = index.twin(edge_type).edge_type if together[row] else -1
@@ -113,8 +120,9 @@ def _stored_rows(
             yield _rows(scorer, answers, answers.wanted, weights[[row]])
 
 
-def _absent_rows(scorer: EdgeTypeScorer, queries: int, random: np.random.Generator) -> Iterator[CalibrationRows]:
-    entities, weights = sample_entities(scorer.index, scorer.edge_type, scorer.model, queries, random)
+def _absent_rows(
+    scorer: EdgeTypeScorer, entities: Ints, weights: Floats, random: np.random.Generator
+) -> Iterator[CalibrationRows]:
     for entity, weight in zip(entities.tolist(), weights.tolist(), strict=True):
         answers = scorer.answer(scorer.query(entity))
         if answers.open.any():

@@ -40,7 +40,7 @@ class Quota(NamedTuple):
     stored: FactSample = FactSample(0)
 
 
-def fold_cases(scorer: EdgeTypeScorer, fold: Fold, quota: Quota) -> Iterator[Case]:
+def fold_cases(scorer: EdgeTypeScorer, fold: Fold, quota: Quota, taken: slice) -> Iterator[Case]:
     """A weighted sample of all of an edge type's queries, with their answers in one fold."""
     index, edge_type = scorer.index, scorer.edge_type
     random = index.random(scorer.settings.seed, edge_type, fold.name)
@@ -51,20 +51,19 @@ def fold_cases(scorer: EdgeTypeScorer, fold: Fold, quota: Quota) -> Iterator[Cas
         count = math.ceil(2 * quota.answerless * (ASKING_SHARE if scorer.model.asks_gaps else 1 - ASKING_SHARE))
         sample = zip(*sample_entities(index, edge_type, scorer.model, count, random), strict=True)
         weights |= {int(entity): weight for entity, weight in sample if entity not in answered}
-    for entity, weight in weights.items():
+    for entity, weight in list(weights.items())[taken]:
         rows = held.get(entity, slice(0))
         own = folds[rows] == fold
         yield Case(scorer.query(entity), answers[rows][own], answers[rows][~own], weight)
 
 
-def stored_cases(scorer: EdgeTypeScorer, facts: FactSample) -> Iterator[Case]:
+def stored_cases(scorer: EdgeTypeScorer, facts: FactSample, taken: slice) -> Iterator[Case]:
     """Stored facts, hidden. They make up for a small validation set."""
     index, edge_type = scorer.index, scorer.edge_type
     random = index.random(scorer.settings.seed, edge_type, "stored")
     held_entities, held_answers, _ = index.held_out(edge_type)
-    for entity, answers in hidden_sets(
-        index.graph, edge_type, *facts.draw(index, edge_type, random, scorer.settings.seed)
-    ):
+    drawn = facts.draw(index, edge_type, random, scorer.settings.seed)
+    for entity, answers in list(hidden_sets(index.graph, edge_type, *drawn))[taken]:
         first, last = np.searchsorted(held_entities, [entity, entity + 1])
         hide, hidden = (hide_links, -1) if random.random() < UNLINKED_SHARE else (hide_answers, 1)
         yield Case(hide(index.graph, entity, edge_type, answers), answers, held_answers[first:last], 0.0, hidden)
@@ -87,15 +86,15 @@ def join_examples(parts: list[RankerExamples]) -> RankerExamples:
     return RankerExamples._make(np.concatenate(column) for column in zip(*parts, strict=True))
 
 
-def ranker_examples(scorer: EdgeTypeScorer, quota: Quota) -> RankerExamples:
-    """The examples of one edge type."""
+def ranker_examples(scorer: EdgeTypeScorer, quota: Quota, taken: slice) -> RankerExamples:
+    """A slice of the examples of one edge type."""
     assert isinstance(scorer.ranker, Reranker)
     candidates, names = scorer.candidates, layout_of(scorer.shared.signals).names
     random = scorer.index.random(scorer.settings.seed, scorer.edge_type, "negatives")
     table, column = np.zeros((0, len(names)), np.float32), np.zeros(0, np.float32)
     nothing = RankerExamples(table, np.zeros(0, np.bool_), column, np.zeros(0, np.int64), table, column, column)
     parts = [nothing]
-    for case in (*fold_cases(scorer, Fold.RANKER, quota), *stored_cases(scorer, quota.stored)):
+    for case in (*fold_cases(scorer, Fold.RANKER, quota, taken), *stored_cases(scorer, quota.stored, taken)):
         scorer.search.run(case.query)
         places, scores, features, _ = scorer.ranker.shortlist(
             case.query, ~candidates.known(scorer.index.graph, case.query)

@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Flags, Floats, Ints
+from kglib.arrays import ALL, Flags, Floats, Ints
 from kglib.graph.adjacency import Query
 from kglib.hiri.fusion import fuse, global_scores
 from kglib.jit import kernel
@@ -23,7 +23,6 @@ LONGEST_SHORTLIST = 1000
 MOST_FAVOURITES = 4  # where a signal has more that the shortlist passed over, the shortlist took the better ones
 NO_CANDIDATE_RATE = -25.0
 LIKELY_STRENGTH = -1.0  # a score this far from the held-out share stands for a few percent
-ALL = slice(None)
 
 
 class Scores(NamedTuple):
@@ -129,7 +128,7 @@ class Reranker(Ranker):
         """A query with many known answers is likely to lack many, so its shortlist is longer."""
         search, least = self.search, self.settings.ranker.shortlist
         scores, entities = search.shortlist_scores(query), search.candidates.entities
-        length = max(least, min(least + (len(proposed) - np.count_nonzero(proposed)) // 2, LONGEST_SHORTLIST))
+        length = max(least, min(least + int(len(proposed) - np.count_nonzero(proposed)) // 2, LONGEST_SHORTLIST))
         places = best_places(scores, entities, proposed, length)
         last = len(places) - 1
         for signal in search.signals:

@@ -38,10 +38,9 @@ class RelationModel(PathModel):
     shape: Floats  # float32: the trees tell relations apart by it, so it stays as it was in training
     asks_gaps: bool  # whether this is the direction in which the relation's gaps are asked, and its facts judged
 
-    def to_batch(self, relation: str, is_backward: bool) -> pa.RecordBatch:
-        """One row of `MODEL_SCHEMA`."""
-        values = {"relation": relation, "backward": is_backward, **vars(self), "steps": self.steps.ravel()}
-        return pa.RecordBatch.from_pylist([values], MODEL_SCHEMA)
+    def to_row(self, relation: str, is_backward: bool) -> dict[str, Any]:
+        """By `MODEL_SCHEMA`."""
+        return {"relation": relation, "backward": is_backward, **vars(self), "steps": self.steps.ravel()}
 
 
 def untrained_weights(names: Sequence[str]) -> Floats:

@@ -13,7 +13,7 @@ from kglib.graph.index import Index
 from kglib.graph.splits import FactSample
 from kglib.graph.statistics import shape_of
 from kglib.hiri.model import untrained_paths
-from kglib.hiri.training import Examples, PathTrainer
+from kglib.hiri.training import Examples, Gathered, PathTrainer
 from kglib.hiri.walker import Workspace
 from kglib.ranking.features import layout_of
 from kglib.ranking.rankers import HiriRanker, ranker_of
@@ -67,7 +67,7 @@ class ShortlistTrainer(PathTrainer):
         paths, shape = untrained_paths(self.steps), shape_of(self.index.graph, self.edge_type)
         context = SignalContext(self.index, self.edge_type, self.walker, paths, paths.hiri_weights, shape)
         self._search = Search(signals, context, untrained_weights(layout_of(signals).shortlist_names))
-        self.features: list[Floats] = []  # the shortlist's, for the examples of each query
+        self.feature_count = len(layout_of(signals).shortlist_names)
 
     def search(self, entity: int, answers: Ints) -> Query:
         hide = hide_links if self.random.random() < UNLINKED_SHARE else hide_answers
@@ -78,12 +78,12 @@ class ShortlistTrainer(PathTrainer):
     def sampling_weights(self, reach: Floats) -> Floats:
         return LEAST_SAMPLING_WEIGHT + reach + sum(signal.sampling_weights() for signal in self._search.signals)
 
-    def on_examples(self, query: Query, places: Ints) -> None:
+    def features_of(self, query: Query, places: Ints) -> Floats:
         weighed = [signal for signal in self._search.signals if signal.shortlist_width]
-        self.features.append(np.hstack([signal.fill(query, places)[:, : signal.shortlist_width] for signal in weighed]))
+        return np.hstack([signal.fill(query, places)[:, : signal.shortlist_width] for signal in weighed])
 
 
-def train_edge_type(
+def trainer_of(
     index: Index,
     edge_type: int,
     discovered: Ints,
@@ -91,19 +91,20 @@ def train_edge_type(
     signals: tuple[type[Signal], ...],
     settings: ModelSettings,
     workspace: Workspace,
-) -> RelationModel:
-    """Learn one direction of a relation from a sample of its facts: HiRi's weights, and the shortlist's."""
-    ranker, names = ranker_of(settings), layout_of(signals).shortlist_names
+) -> PathTrainer:
+    """What gathers the examples of one direction of a relation, from a sample of its facts."""
+    ranker = ranker_of(settings)
     arguments = index, edge_type, discovered, ranker.fixed_paths, facts, settings, workspace
-    if ranker is HiriRanker:
-        return relation_model(index.graph, edge_type, PathTrainer(*arguments).fit()[0], names)
-    trainer = ShortlistTrainer(*arguments, signals=signals)
-    paths, examples = trainer.fit()
-    model = relation_model(index.graph, edge_type, paths, names)
-    if examples is None:
+    return PathTrainer(*arguments) if ranker is HiriRanker else ShortlistTrainer(*arguments, signals=signals)
+
+
+def fit_edge_type(trainer: PathTrainer, gathered: Gathered, signals: tuple[type[Signal], ...]) -> RelationModel:
+    """HiRi's weights, and the shortlist's."""
+    paths, examples = trainer.fit(gathered)
+    model = relation_model(trainer.index.graph, trainer.edge_type, paths, layout_of(signals).shortlist_names)
+    if examples is None or not isinstance(trainer, ShortlistTrainer):
         return model
-    features, iterations = np.concatenate(trainer.features), settings.regression.iterations
     path_weights, feature_weights = fit_shortlist(
-        examples, features, paths.confidences, model.feature_weights, iterations
+        examples, gathered.features, paths.confidences, model.feature_weights, trainer.settings.regression.iterations
     )
     return replace(model, path_weights=path_weights, feature_weights=feature_weights)

@@ -26,10 +26,10 @@ class Validation(NamedTuple):
     popularity_sums: Floats
 
 
-def validate(scorer: EdgeTypeScorer, fold: Fold, quota: Quota) -> Validation:
-    """Rank the facts of one fold."""
+def validate(fold: Fold, scorer: EdgeTypeScorer, quota: Quota, taken: slice) -> Validation:
+    """Rank a slice of the facts of one fold."""
     sums, popularity_sums, popularity = np.zeros(SUMS), np.zeros(SUMS), Popularity(scorer.index.graph, scorer.edge_type)
-    for case in fold_cases(scorer, fold, quota):
+    for case in fold_cases(scorer, fold, quota, taken):
         answers = scorer.answer(case.query)
         filtered = filter_answers(scorer, answers, case.answers, case.others)
         sums += case.weight * rank_sums(filtered_ranks(answers.scores, *filtered))
@@ -37,11 +37,11 @@ def validate(scorer: EdgeTypeScorer, fold: Fold, quota: Quota) -> Validation:
     return Validation(sums, popularity_sums)
 
 
-def sums_by_alpha(scorer: EdgeTypeScorer, quota: Quota) -> Floats:
+def sums_by_alpha(scorer: EdgeTypeScorer, quota: Quota, taken: slice) -> Floats:
     """float64 [SUMS, len(ALPHAS)]: the `rank_sums` of HiRi under each α."""
     assert isinstance(scorer.ranker, HiriRanker)
     sums = np.zeros((SUMS, len(ALPHAS)))
-    for case in fold_cases(scorer, Fold.RANKER, quota):
+    for case in fold_cases(scorer, Fold.RANKER, quota, taken):
         filtered = filter_answers(scorer, scorer.answer(case.query), case.answers, case.others)
         sums += case.weight * rank_sums(_ranks_by_alpha(scorer.ranker, filtered))
     return sums

@@ -91,7 +91,7 @@ def _profile_scores(
         prefetch_groups(graph, entities[uncached[number + AHEAD]])
         entity = entities[uncached[number]]
         outline = _outline(graph, entity, role.edge_type)
-        slot, own_slot = outline & (len(by_outline.keys) - 1), entity & (len(by_entity.keys) - 1)
+        slot, own_slot = np.uint64(outline & (len(by_outline.keys) - 1)), entity & (len(by_entity.keys) - 1)
         if by_outline.keys[slot] != outline:
             by_outline.keys[slot] = outline
             by_outline.scores[slot] = _profile_score(graph, role, hidden[:0], entity, weights, profile)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import heapq
+import math
 import pickle
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import chain
+from itertools import chain, groupby
 from operator import itemgetter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -25,6 +26,7 @@ Result = TypeVar("Result")
 WAVES = 4  # tasks for each core, so that the last to finish leaves the others idle only briefly
 TASK_QUERIES, MOST_TASK_QUERIES = 100, 50_000  # the least and the most work of one task
 WAVE_QUERIES = 2000  # the work of one core that repays starting another Spark task
+SLICE_QUERIES, MOST_SLICES = 1500, 16  # each slice of a relation's training prepares the relation anew
 
 
 def task_count(spark: SparkSession | None, queries: float) -> int:
@@ -45,6 +47,35 @@ def pack(items: Sequence[Item], costs: Iterable[float], tasks: int) -> list[list
         members.append(position)
         heapq.heapreplace(groups, (total + costs[position], number, members))
     return [[items[position] for position in sorted(members)] for _, _, members in sorted(groups)[::-1] if members]
+
+
+class Slice(NamedTuple):
+    """One of the equal parts into which the work on an item, such as a relation, is cut."""
+
+    item: int
+    number: int
+    of: int
+
+    @property
+    def rows(self) -> slice:
+        """Which of the item's examples it takes."""
+        return slice(self.number, None, self.of)
+
+
+def pack_slices(spark: SparkSession | None, costs: Mapping[int, float], overhead: float) -> list[list[Slice]]:
+    """Tasks for items that cost about so many queries. The slices, and so all results, do not depend on the cores."""
+    counts = {item: min(max(math.ceil(cost / SLICE_QUERIES), 1), MOST_SLICES) for item, cost in costs.items()}
+    slices = [Slice(item, number, count) for item, count in counts.items() for number in range(count)]
+    slice_costs = [costs[own.item] / own.of + overhead for own in slices]
+    return pack(slices, slice_costs, task_count(spark, sum(slice_costs)))
+
+
+def gather_slices(
+    spark: SparkSession | None, costs: Mapping[int, float], overhead: float, work: Callable[[int, slice], Result]
+) -> list[list[Result]]:
+    """For each item, in sorted order, the results of `work` on its slices. A slice costs `overhead` more queries."""
+    found = gather(spark, pack_slices(spark, costs, overhead), lambda own: (own.item, work(own.item, own.rows)))
+    return [[result for _, result in results] for _, results in groupby(found, itemgetter(0))]
 
 
 def concurrent_jobs(

@@ -133,7 +133,10 @@ def _describe(names: DataFrame, labels: DataFrame | None) -> DataFrame:
 
 def _write_relations(facts: DataFrame, labels: DataFrame | None, folder: Location) -> pa.Table:
     names = facts.select(F.col("relation").alias("name")).distinct()
-    rows = sorted(_describe(names, labels).orderBy("name").limit(MOST_RELATIONS + 1).collect())
+    names = names.limit(MOST_RELATIONS + 1)
+    if labels is not None:  # Spark drops the entities' labels before it chooses among them
+        labels = labels.join(F.broadcast(names), "name", how="left_semi")
+    rows = sorted(_describe(names, labels).collect())
     if len(rows) > MOST_RELATIONS:
         raise LimitError(
             f"The triples have over {MOST_RELATIONS:,} relations, which is the limit; "

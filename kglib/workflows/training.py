@@ -3,6 +3,8 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +19,7 @@ from kglib.graph.stored import StoredGraph
 from kglib.io.locations import Location
 from kglib.kgipsl.training import learn_joint
 from kglib.ranking import quotas
-from kglib.ranking.calibration_sample import CalibrationSample, SampleQuota, sample_relation
+from kglib.ranking.calibration_sample import CalibrationSample, SampleQuota, join_slices, sample_relation
 from kglib.ranking.examples import Quota, join_examples, ranker_examples
 from kglib.ranking.features import layout_of
 from kglib.ranking.model import SharedModel
@@ -28,7 +30,7 @@ from kglib.ranking.validation import Validation, best_alpha, sums_by_alpha, vali
 from kglib.settings import Settings
 from kglib.spark.engine import spark_for
 from kglib.spark.progress import log, stage
-from kglib.spark.tasks import gather, pack, task_count
+from kglib.spark.tasks import gather_slices
 from kglib.workflows.detector_training import train_detector
 from kglib.workflows.ingest import QUERIES_PER_FACT
 from kglib.workflows.relation_fitting import discover, fit_relations
@@ -80,17 +82,24 @@ def validate_fold(engine: Engine, model: ModelView, fold: Fold, held: Ints) -> V
 
 def _validate(engine: Engine, model: ModelView, fold: Fold, held: Ints) -> list[Validation]:
     shares = quotas.for_validation(held[fold])
-    return _for_edge_types(engine, model, shares, held[fold], lambda scorer, quota: validate(scorer, fold, quota))
+    found = _for_edge_types(engine, model, shares, held[fold], partial(validate, fold))
+    return [Validation._make(np.sum(slices, axis=0)) for slices in found]
 
 
 def _for_edge_types(
-    engine: Engine, model: ModelView, shares: list[Quota], held: Ints, work: Callable[[EdgeTypeScorer, Quota], Result]
-) -> list[Result]:
-    """The result of `work` for each edge type, in order."""
+    engine: Engine,
+    model: ModelView,
+    shares: list[Quota],
+    held: Ints,
+    work: Callable[[EdgeTypeScorer, Quota, slice], Result],
+) -> list[list[Result]]:
+    """The results of `work` on the slices of each edge type, in order."""
     asked = [count * own.answered + own.answerless + own.stored.count for count, own in zip(held, shares, strict=True)]
-    costs = np.repeat(asked, 2) + EDGE_TYPE_OVERHEAD
-    groups = pack(range(len(costs)), costs, task_count(engine, costs.sum()))
-    return gather(engine, groups, lambda edge_type: work(model.scorer.of(edge_type), shares[relation_of(edge_type)]))
+
+    def work_on(edge_type: int, taken: slice) -> Result:
+        return work(model.scorer.of(edge_type), shares[relation_of(edge_type)], taken)
+
+    return gather_slices(engine, dict(enumerate(np.repeat(asked, 2))), EDGE_TYPE_OVERHEAD, work_on)
 
 
 def _fit_reranker(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints, sample: list[SampleQuota]) -> Step:
@@ -99,7 +108,7 @@ def _fit_reranker(engine: Engine, graph: StoredGraph, model: ModelView, held: In
     settings, names = model.settings, layout_of(model.shared.signals).names
     with stage(engine, "shortlist examples"):
         shares = quotas.for_reranker(graph.sizes, held, sample, settings)
-        examples = join_examples(_for_edge_types(engine, model, shares, held, ranker_examples))
+        examples = join_examples([*chain(*_for_edge_types(engine, model, shares, held, ranker_examples))])
     with stage(engine, "fit re-ranker"):
         ranker, rate = fit_ranker(examples, names, settings), fit_rate(examples, names, settings)
     summary = {"ranker": {"answers": int(examples.true.sum()), "rows": len(examples.true)}}
@@ -109,8 +118,8 @@ def _fit_reranker(engine: Engine, graph: StoredGraph, model: ModelView, held: In
 
 def _tune_alpha(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints, sample: list[SampleQuota]) -> Step:
     with stage(engine, "tune alpha"):
-        sums = np.array(_for_edge_types(engine, model, quotas.for_validation(held), held, sums_by_alpha))
-    alpha, curves = best_alpha(graph, sums)
+        found = _for_edge_types(engine, model, quotas.for_validation(held), held, sums_by_alpha)
+    alpha, curves = best_alpha(graph, np.array([sum(slices) for slices in found]))
     if model.settings.fusion.alpha is not None:
         alpha = model.settings.fusion.alpha
     return replace(model.shared, alpha=alpha), {"alpha": alpha, "by_alpha": curves}
@@ -126,10 +135,10 @@ def calibrate(engine: Engine, graph: StoredGraph, model: ModelView, held: Ints, 
     settings, training, whole = model.settings, model.graph, replace(model, graph=graph.view(engine))
     costs = [own.queries + own.facts.count + own.held_share * count for own, count in zip(sample, held, strict=True)]
 
-    def draw(relation: int) -> CalibrationSample:
-        return sample_relation(whole.scorer, training.open(), relation, sample[relation])
+    def draw(relation: int, taken: slice) -> CalibrationSample:
+        return sample_relation(whole.scorer, training.open(), relation, sample[relation], taken)
 
-    samples = gather(engine, pack(range(len(sample)), costs, task_count(engine, sum(costs))), draw)
+    samples = list(map(join_slices, gather_slices(engine, dict(enumerate(costs)), EDGE_TYPE_OVERHEAD, draw)))
     names, stated = model.shared.vocabulary, settings.calibration.missing_share
     corrections, calibration, reliability = fit_calibration(samples, names, stated, settings.seed)
     if stated is None:

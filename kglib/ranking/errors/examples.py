@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Flags, Floats, Ints
+from kglib.arrays import ALL, Flags, Floats, Ints
 from kglib.graph.sampling import allot, sample_edges
 from kglib.ranking.errors.features import as_matrix, features_of, judge_unlinked
 from kglib.ranking.errors.lookups import Cases
@@ -35,13 +35,17 @@ def example_counts(sizes: Ints, most: int) -> list[int]:
     return np.minimum(np.diff(running_total, prepend=0), sizes).astype(int).tolist()
 
 
-def relation_examples(scorer: Scorer, relation: int, count: int) -> Examples:
-    """`count` stored facts, and up to as many errors. They depend on the seed and the graph alone."""
+def relation_examples(scorer: Scorer, relation: int, count: int, taken: slice = ALL) -> Examples:
+    """A slice of `count` stored facts, and up to as many errors. They depend on the seed and the graph alone."""
     index, seed = scorer.index, scorer.settings.seed
     survey = survey_of(index, relation, seed)
     random = index.random(seed, survey.edge_types[0], "errors")
-    stored = Cases.stored(*sample_edges(index.graph, survey.edge_types[0], count, random))
-    planted = Planter(index, survey, random).plant(count)
+    stored = Cases.stored(
+        *(ends[taken].copy() for ends in sample_edges(index.graph, survey.edge_types[0], count, random))
+    )
+    count = len(stored.heads)
+    # Each slice plants errors of its own.
+    planted = Planter(index, survey, random.spawn(1 + (taken.start or 0))[-1]).plant(count)
     cases = Cases._make(np.concatenate(columns) for columns in zip(stored, planted.cases, strict=True))
     features = features_of(scorer, survey, survey.statistics, cases, judge_unlinked(scorer, survey, cases))
     return Examples(
