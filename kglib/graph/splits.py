@@ -41,9 +41,9 @@ def fact_hashes(index: Index, heads: Ints, relations: Ints, tails: Ints, salt: A
     return _mix(_mix(start ^ keys[heads]) + keys[tails]).view(np.int64)
 
 
-def hash_fractions(index: Index, relation: int, heads: Ints, tails: Ints, salt: Any) -> Floats:
-    """The hashes of some facts of one relation, as numbers from 0 to 1."""
-    return fact_hashes(index, heads, np.array([relation]), tails, salt).view(np.uint64) / 2.0**64
+def hash_fractions(index: Index, relations: int | Ints, heads: Ints, tails: Ints, salt: Any) -> Floats:
+    """The hashes of some facts, as numbers from 0 to 1."""
+    return fact_hashes(index, heads, np.atleast_1d(relations), tails, salt).view(np.uint64) / 2.0**64
 
 
 def _pair_fractions(index: Index, heads: Ints, tails: Ints, seed: int, choice: int) -> Floats:

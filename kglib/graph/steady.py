@@ -37,7 +37,7 @@ def sample_group(graph: Graph, entity: int, first: int, last: int, most: int) ->
 @inline_kernel
 def sampled_edge(sample: EdgeSample, number: int) -> int:
     """The position of one of the sample's edges."""
-    edge = sample.start + int64(number * sample.stride)
+    edge = sample.start + (number if sample.stride == 1 else int64(number * sample.stride))
     return edge if edge < sample.last else edge - (sample.last - sample.first)
 
 

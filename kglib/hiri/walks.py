@@ -176,9 +176,9 @@ def arrive(graph: Graph, walk: Walk, hidden: Ints, count: int, budget: int, may_
                 arrivals.confidence[earlier] = max(arrivals.confidence[earlier], confidence)
                 arrivals.merged[earlier] = True
             elif used < len(arrivals.place):
-                walk.latest[np.uint64(place)] = used
-                arrivals.place[used], arrivals.mass[used], arrivals.confidence[used] = place, mass, confidence
-                arrivals.origin[used], arrivals.merged[used] = source, False
+                new = walk.latest[np.uint64(place)] = np.uint64(used)
+                arrivals.place[new], arrivals.mass[new], arrivals.confidence[new] = place, mass, confidence
+                arrivals.origin[new], arrivals.merged[new] = source, False
                 used += 1
     arrivals.used[0] = used
 

@@ -22,4 +22,4 @@ def earlier_list(
     age = datetime.fromisoformat(summary["started"]) - datetime.fromisoformat(entry["refreshed"])
     if not has_same_model or not has_same_settings or age >= timedelta(days=settings.refresh_days):
         return None
-    return EarlierList.open(live.run.folder / name, Checkpoints(live.run.folder / entry[CHECKPOINTS]))
+    return EarlierList.open(Checkpoints(live.run.folder / entry[CHECKPOINTS]))

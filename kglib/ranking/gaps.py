@@ -1,8 +1,11 @@
 """Chooses the entities to ask about a relation: those that likely lack an answer."""
 
+import sys
+from collections.abc import Iterator
+
 import numpy as np
 
-from kglib.arrays import Floats, Ints
+from kglib.arrays import Flags, Floats, Ints, run_starts
 from kglib.graph.adjacency import NO_EDGES, Graph, edge_positions
 from kglib.graph.index import Index
 from kglib.graph.roles import (
@@ -26,6 +29,7 @@ LEAST_MISSING = 0.01
 WELL_KNOWN = 0.5  # the power of its degree by which an entity is preferred: more edges, more evidence
 MOST_IMPLIED = 2 / 3  # of the queries, so that restating stored facts does not crowd out finding new ones
 MOST_LINKS = 3
+ENTITIES_AT_ONCE = 1 << 18
 # A sample draws any entity; a member; a fact's entity; a member of a related edge type; or one that would be asked.
 MIXTURE = np.array([0.03, 0.08, 0.09, 0.15, 0.65])
 ASKED_PER_DRAW = 4
@@ -72,11 +76,35 @@ def _pool(graph: Graph, role: Role, room: int) -> Ints:
     pool, odds = [_lowest(members, graph.key[members] / 2.0**80 - missing, room)], _missing_odds(graph, role)
     for other in np.argsort(-odds, kind="stable")[: int((odds >= LEAST_MISSING).sum())]:
         outsiders = _without(graph.members(other), members)
-        pool.append(_lowest(outsiders, graph.key[outsiders], room))
+        pool.append(outsiders if len(outsiders) <= room else _lowest(outsiders, graph.key[outsiders], room))
         room -= len(pool[-1])
         if room <= 0:
             break
-    return np.unique(np.concatenate(pool)).astype(np.int64)
+        if sum(map(len, pool)) > 2 * graph.entities:
+            pool = [_distinct(pool)]
+    return _distinct(pool).astype(np.int64)
+
+
+def _distinct(parts: list[Ints]) -> Ints:
+    """NumPy's `unique` takes several times as long."""
+    values = np.concatenate(parts)
+    values.sort()
+    return values[run_starts(values)[:-1]]
+
+
+def _is_plausible(profiles: Floats) -> Flags:
+    return profiles[:, EXPECTED_MISSING] >= np.log(LEAST_MISSING)
+
+
+def all_plausible_entities(index: Index, edge_type: int, paths: PathModel) -> Iterator[Ints]:
+    """Those of `plausible_entities` without a limit, in no order, a bounded block at a time."""
+    graph, role = index.graph, role_of(index.graph, edge_type)
+    implied = _lacking_implied(graph, edge_type, paths)
+    yield implied
+    entities = _without(_pool(graph, role, sys.maxsize), implied)
+    for first in range(0, len(entities), ENTITIES_AT_ONCE):
+        block = entities[first : first + ENTITIES_AT_ONCE]
+        yield block[_is_plausible(profiles_of(graph, role, NO_EDGES, block))]
 
 
 def plausible_entities(index: Index, edge_type: int, paths: PathModel, count: int) -> Ints:
@@ -87,7 +115,7 @@ def plausible_entities(index: Index, edge_type: int, paths: PathModel, count: in
     entities = _without(_pool(graph, role, POOL_FACTOR * count), np.sort(implied))
     profiles = profiles_of(graph, role, NO_EDGES, entities)
     order = np.lexsort((graph.key[entities], -profiles[:, EXPECTED_MISSING] - WELL_KNOWN * profiles[:, ALL_DEGREE]))
-    likely = entities[order[profiles[order, EXPECTED_MISSING] >= np.log(LEAST_MISSING)]]
+    likely = entities[order[_is_plausible(profiles)[order]]]
     return np.concatenate([implied, likely[: count - len(implied)]])
 
 

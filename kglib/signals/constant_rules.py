@@ -30,9 +30,12 @@ BUDGET = RuleBudget()
 
 @kernel
 def _add_scores(votes: Floats, weights: Floats, scores: Floats) -> None:
+    roots = np.sqrt(votes[: len(scores)].ravel())  # in one run, which a CPU takes many at a time
     for place in range(len(scores)):
+        score = np.float32(0)
         for column in range(len(FEATURES)):
-            scores[place] += weights[column] * np.sqrt(votes[place, column])
+            score += weights[column] * roots[np.uint64(place * len(FEATURES) + column)]
+        scores[place] += score
 
 
 def _describe(premise: Edge, conclusion: Edge, hits: int, total: int, wording: Wording) -> str:

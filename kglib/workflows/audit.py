@@ -27,7 +27,7 @@ from kglib.workflows.schema_checking import violating_facts, violation_test, wit
 ORDER: list[SortKey] = [(column, "ascending") for column in ("violation", "probability", "score", *PARTS)]
 AUDIT_SALT = 2**32  # above every salt of a hold-out, so that the two samples are independent
 FEW_ANSWERS = 5  # a sample takes a query's answers all or none if it has this few as a rule: they may be rivals
-SLICE_FACTS = 2000  # a relation with more is spread over tasks
+SLICE_FACTS = 400  # a relation with more is spread over tasks
 QUERIES_PER_FACT = 3
 SCANNED_PER_QUERY = 500  # stored facts that are looked through for a sample in the time of one query
 
@@ -56,7 +56,7 @@ def stored_schema(graph: StoredGraph) -> pa.Schema:
     return pa.schema([*((part, pa.int32()) for part in PARTS), *claims])
 
 
-def drawn_facts(joint: JointStage, share: float) -> Table:
+def drawn_facts(joint: JointStage, share: float, slice_facts: int = SLICE_FACTS) -> Table:
     """A share of the stored facts and all that violate the schema, in slices."""
     view, sizes, violating = joint.view, joint.graph.sizes, violation_test(joint)
 
@@ -69,7 +69,7 @@ def drawn_facts(joint: JointStage, share: float) -> Table:
     facts = joint.graph.table(joint.spark, "facts", stored_schema(joint.graph))
     counts = np.ceil(np.minimum(sizes, share * sizes + violating_facts(joint.graph))).astype(int).tolist()
     drawn = facts if share == 1 else facts.map(draw, facts.schema)
-    return with_slices(drawn, "relation", dict(enumerate(counts)), SLICE_FACTS, "head", "tail")
+    return with_slices(drawn, "relation", dict(enumerate(counts)), slice_facts, "head", "tail")
 
 
 def audit_rows(joint: JointStage, checkpoints: Checkpoints, sliced: Table, count: int) -> Table:

@@ -1,77 +1,58 @@
 """Carries over the verdict that a gap or a stored fact is not worth listing, unless its surroundings change.
 
 The screen's guess sums up the look-ups around a row, so it rises when a change nearby speaks for listing the row.
-Nothing that is listed is ever carried over: its probability and its evidence are always tonight's.
+Nothing that is listed, or nearly, is ever carried over: its probability and its evidence are always tonight's.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglib.arrays import Ints
-from kglib.columns import PARTS
-from kglib.decisions.in_force import ids_in
-from kglib.errors import OutputError
-from kglib.graph.index import Index
-from kglib.graph.stored import GraphView
-from kglib.io.locations import Location
-from kglib.io.outputs import result_files
 from kglib.ranking.screening.screen import Screen
 from kglib.spark.table import Table
 from kglib.store.parts import Part
 from kglib.workflows.checkpoints import ROWS, Checkpoints, value_of
-from kglib.workflows.lists import read_result
 
-SCREEN, PASSED = KEPT_STEPS = "screen", "passed"
+SCREEN, PASSED, OPEN = KEPT_STEPS = "screen", "passed", "open"
 # `key` is a hash of the row's names, and `guess` the screen's when the full model last saw the row.
 PASSED_FIELDS = [("key", pa.int64()), ("guess", pa.float32()), ("carried", pa.bool_())]
 NEVER_CARRIED = np.nan  # as a guess
 MOST_RISE = 0.5  # of a guess, in log-odds
 PARTITION_ROWS = 2_000_000
+GUESS_SCHEMA = pa.schema(PASSED_FIELDS[:2])
 EARLIER_SCHEMA = pa.schema({"key": pa.int64(), "earlier_guess": pa.float32()})
-Keys = Callable[[Index, Ints, Ints, Ints], Ints]  # those of the rows that could list some heads, relations and tails
 
 
 @dataclass(frozen=True)
 class EarlierList:
-    """A list that the same model made under the same settings, with its screen and the rows that passed it."""
+    """What is kept of a list that the same model made under the same settings."""
 
-    folder: Location
     screen: Screen
     passed: Part
+    open_rows: Part
 
     @classmethod
-    def open(cls, folder: Location, checkpoints: Checkpoints) -> EarlierList | None:
+    def open(cls, checkpoints: Checkpoints) -> EarlierList | None:
         """None if anything is missing or damaged."""
-        screen, passed = map(checkpoints.find, KEPT_STEPS)
-        try:
-            result_files(folder)
-        except OutputError:
-            return None
-        return cls(folder, Screen.from_json(value_of(screen)), passed) if screen and passed else None
+        screen, passed, open_rows = map(checkpoints.find, KEPT_STEPS)
+        return cls(Screen.from_json(value_of(screen)), passed, open_rows) if screen and passed and open_rows else None
 
-    def carry_over(self, passed: Table, rows: float, graph: GraphView, keys_of: Keys) -> Table:
+    def carry_over(self, passed: Table, rows: float) -> Table:
         """Marks `carried` among about so many `rows` that end in `PASSED_FIELDS`."""
-        spark, schema = passed.spark, passed.schema
 
         def as_earlier(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             return (batch.rename_columns(EARLIER_SCHEMA.names) for batch in batches)
 
-        def as_listed(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-            for batch in batches:
-                ids = ids_in(graph.open(), batch)
-                keys = keys_of(graph.open(), *ids[:, ids[0] >= 0])
-                yield pa.record_batch([keys, np.full(len(keys), -np.inf)], EARLIER_SCHEMA.names)
-
-        seen = self.passed.table(spark, ROWS, pa.schema(PASSED_FIELDS[:2])).map(as_earlier, EARLIER_SCHEMA)
-        listed = read_result(spark, self.folder, pa.schema(dict.fromkeys(PARTS, pa.string())))
-        together = passed.union(seen).union(listed.map(as_listed, EARLIER_SCHEMA))
-        return together.repartition(1 + int(rows / PARTITION_ROWS), "key").map_partitions(_mark_carried, schema)
+        seen, still_open = (part.table(passed.spark, ROWS, GUESS_SCHEMA) for part in (self.passed, self.open_rows))
+        together = passed.union(seen.union(still_open).map(as_earlier, EARLIER_SCHEMA))
+        return together.repartition(1 + int(rows / PARTITION_ROWS), "key").map_partitions(_mark_carried, passed.schema)
 
 
 def _mark_carried(rows: pa.Table) -> Iterator[pa.Table]:
@@ -88,19 +69,54 @@ def _mark_carried(rows: pa.Table) -> Iterator[pa.Table]:
     yield marked.append_column("carried", [carried])
 
 
-def choose_screen(
-    checkpoints: Checkpoints, earlier: EarlierList | None, learn: Callable[[], Screen | None]
-) -> Screen | None:
-    """Guesses can only be compared under one screen, so the earlier list's serves again."""
+class Screened(NamedTuple):
+    """The rows that passed a screen."""
 
-    def make() -> dict[str, object] | None:
-        screen = earlier.screen if earlier else learn()
-        return screen.to_json() if screen else None
-
-    stored = checkpoints.value(SCREEN, make)
-    return Screen.from_json(stored) if stored else None
+    fresh: Table  # those that the full model must see
+    counts: dict[int, int]  # of those, by group
+    carried: int
 
 
-def not_carried(passed: Table, schema: pa.Schema) -> Table:
-    """The rows that the full model must see, with the columns of `schema`."""
-    return passed.map(lambda batches: (batch.filter(pc.invert(batch["carried"])) for batch in batches), schema)
+@dataclass(frozen=True)
+class Listing:
+    """Where the steps of one list are kept, and the earlier list from which it may carry verdicts over."""
+
+    checkpoints: Checkpoints
+    earlier: EarlierList | None = None
+    serves_next_night: bool = False
+
+    def screen(self, learn: Callable[[], Screen | None]) -> Screen | None:
+        """Guesses can only be compared under one screen, so the earlier list's serves again."""
+
+        def make() -> dict[str, object] | None:
+            screen = self.earlier.screen if self.earlier else learn()
+            return screen.to_json() if screen else None
+
+        stored = self.checkpoints.value(SCREEN, make)
+        return Screen.from_json(stored) if stored else None
+
+    def screened(self, rows: Table, group: str, passing: Callable[[pa.Schema], Table], count: float) -> Screened:
+        """`passing` gives about `count` of the rows, in a schema that ends in `PASSED_FIELDS`."""
+        own_schema = rows.schema.remove(rows.schema.get_field_index("slice"))
+        schema = pa.schema([*own_schema, *PASSED_FIELDS])
+
+        def make() -> Table:
+            return self.earlier.carry_over(passing(schema), count) if self.earlier else passing(schema)
+
+        def not_carried(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            return (batch.filter(pc.invert(batch["carried"])) for batch in batches)
+
+        passed = self.checkpoints.table(PASSED, rows.spark, schema, make)
+        fresh = passed.map(not_carried, own_schema)
+        counts = fresh.count_by(group)
+        return Screened(fresh, counts, passed.count() - sum(counts.values()) if self.earlier else 0)
+
+    def keep_open(self, verdicts: Table, keys_of: Callable[[pa.RecordBatch], Ints]) -> None:
+        """Have the next night judge the rows with these keys again, whatever its screen says."""
+
+        def as_guesses(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            for keys in map(keys_of, batches):
+                yield pa.record_batch([keys, np.full(len(keys), -np.inf)], GUESS_SCHEMA.names)
+
+        if self.serves_next_night:
+            self.checkpoints.table(OPEN, verdicts.spark, GUESS_SCHEMA, lambda: verdicts.map(as_guesses, GUESS_SCHEMA))

@@ -20,13 +20,14 @@ from kglib.ranking.gap_budgets import gap_budgets, matching_relations
 from kglib.ranking.stored import ModelView
 from kglib.spark.progress import log, stage
 from kglib.spark.table import SortKey, Table, groups_of, on_engine
-from kglib.workflows.carrying import EarlierList
-from kglib.workflows.checkpoints import Checkpoints, temporary_checkpoints
+from kglib.workflows.carrying import Listing
+from kglib.workflows.checkpoints import temporary_checkpoints
 from kglib.workflows.gap_listing import list_gaps
 from kglib.workflows.inputs import read_queries
 from kglib.workflows.job import Job, Output
 from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids, with_labels
 from kglib.workflows.schema_checking import closed_by_schema, obeying_schema
+from kglib.workflows.screening import gap_keys
 
 if TYPE_CHECKING:
     from kglib.io.readers.sources import Source
@@ -44,9 +45,7 @@ def predict(job: Job, queries: Source | None, output: Output) -> Table:
     return fill_gaps(job, output) if queries is None else answer_queries(job, queries, output)
 
 
-def fill_gaps(
-    job: Job, output: Output, checkpoints: Checkpoints | None = None, earlier: EarlierList | None = None
-) -> Table:
+def fill_gaps(job: Job, output: Output, listing: Listing | None = None) -> Table:
     """The likeliest missing facts, the most probable first. What was asked goes into the job's `coverage`."""
     graph, settings = job.run.graph, job.settings.predict
     budgets = gap_budgets(graph.relations, settings)
@@ -56,15 +55,18 @@ def fill_gaps(
     joint = job.joint(spark)
     model = joint.view
     with job.scratch(output) as scratch, stage(spark, "fill gaps"):
-        checkpoints = checkpoints or temporary_checkpoints(spark, scratch)
-        gaps = list_gaps(joint, job.settings, budgets, checkpoints, earlier)
+        listing = listing or Listing(temporary_checkpoints(spark, scratch))
+        gaps = list_gaps(joint, job.settings, budgets, listing)
         job.coverage.update(gaps.coverage)
         answer = partial(_best_answers, model=model, least_probability=settings.min_probability)
-        answers = checkpoints.in_parts("answers", gaps.queries, "edge_type", gaps.total, answer, ANSWER_SCHEMA)
+        answers = listing.checkpoints.in_parts("answers", gaps.queries, "edge_type", gaps.total, answer, ANSWER_SCHEMA)
         most = gaps.total * min(settings.top, USUAL_ANSWERS)
         judged = joint(answers, Purpose.GAPS, most)
         judged = with_labels(obeying_schema(joint, judged, most), model.graph)
-        return output.deliver(joint.checked(judged.save(scratch / "unsorted")), GAP_ORDER)
+        judged = joint.checked(judged.save(scratch / "unsorted"))
+        if gaps.is_screened:
+            listing.keep_open(judged, partial(gap_keys, model.graph))
+        return output.deliver(judged, GAP_ORDER)
 
 
 def answer_queries(job: Job, source: Source, output: Output) -> Table:

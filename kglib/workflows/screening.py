@@ -11,6 +11,7 @@ from kglib.columns import PARTS
 from kglib.graph.edge_types import backward, forward, is_backward, relation_of
 from kglib.graph.index import Index
 from kglib.graph.splits import fact_hashes, hash_fractions
+from kglib.graph.stored import GraphView
 from kglib.kgipsl.stage import ID_COLUMNS, JointStage
 from kglib.ranking.calibration import LEAST_PROBABLE, MOST_PROBABLE
 from kglib.ranking.errors.lookups import Cases
@@ -66,8 +67,22 @@ def _sample_batch(features: Floats, probabilities: Floats, order: Floats) -> pa.
     return pa.record_batch([lists, np.log(bounded / (1 - bounded)), order], SAMPLE_SCHEMA.names)
 
 
-def sample_gaps(queries: Table, model: ModelView, share: float) -> Table:
-    """Rows of `SAMPLE_SCHEMA` for a share of the queries, by the probability of each one's best answer.
+def _sample_fractions(model: ModelView, queries: pa.RecordBatch | pa.Table) -> Floats:
+    relations, entities = relation_of(queries["edge_type"].to_numpy()), queries["entity"].to_numpy()
+    return hash_fractions(model.graph.open(), relations, entities, entities, SAMPLE_SALT + model.settings.seed)
+
+
+def draw_gaps(queries: Table, model: ModelView, share: float) -> Table:
+    """A share of the queries, by their names."""
+
+    def draw(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (batch.filter(_sample_fractions(model, batch) < share) for batch in batches)
+
+    return queries.map(draw, queries.schema)
+
+
+def sample_gaps(queries: Table, model: ModelView) -> Table:
+    """Rows of `SAMPLE_SCHEMA`, by the probability of each one's best answer.
 
     Those with an implied answer are left out. They always pass, and would hide what the screen misses of the rest.
     """
@@ -75,13 +90,10 @@ def sample_gaps(queries: Table, model: ModelView, share: float) -> Table:
     def ask(partition: pa.Table) -> Iterator[pa.RecordBatch]:
         scorer = model.scorer
         for edge_type, rows in groups_of(partition, "edge_type"):
-            entities, salt = rows["entity"].to_numpy(), SAMPLE_SALT + model.settings.seed
-            fractions = hash_fractions(scorer.index, relation_of(edge_type), entities, entities, salt)
-            entities, fractions = entities[fractions < share], fractions[fractions < share]
-            if len(entities):
-                features, implied = gap_features(scorer, edge_type, entities)
-                probabilities = _best_probabilities(scorer, edge_type, entities[~implied])
-                yield _sample_batch(features[~implied], probabilities, fractions[~implied])
+            entities = rows["entity"].to_numpy().copy()
+            features, implied = gap_features(scorer, edge_type, entities)
+            probabilities = _best_probabilities(scorer, edge_type, entities[~implied])
+            yield _sample_batch(features[~implied], probabilities, _sample_fractions(model, rows)[~implied])
 
     return queries.map_partitions(ask, SAMPLE_SCHEMA)
 
@@ -102,9 +114,23 @@ def _gap_keys(index: Index, edge_types: Ints, entities: Ints) -> Ints:
     return fact_hashes(index, entities, relation_of(edge_types), entities, is_backward(edge_types))
 
 
-def gap_keys(index: Index, heads: Ints, relations: Ints, tails: Ints) -> Ints:
-    """Those of both queries that each fact answers."""
+def _known_ids(index: Index, rows: pa.RecordBatch) -> Ints:
+    """int64 [3, facts]. A literal has no id, nor has a relation that only the user's rules name."""
+    ids = np.array([rows[column].fill_null(-1).to_numpy() for column in ID_COLUMNS])
+    sizes = np.array([[len(index.dictionary(part))] for part in PARTS])
+    return ids[:, ((ids >= 0) & (ids < sizes)).all(axis=0)]
+
+
+def gap_keys(graph: GraphView, predictions: pa.RecordBatch) -> Ints:
+    """Those of both queries that each prediction answers."""
+    index = graph.open()
+    heads, relations, tails = _known_ids(index, predictions)
     return np.append(_gap_keys(index, forward(relations), heads), _gap_keys(index, backward(relations), tails))
+
+
+def fact_keys(graph: GraphView, verdicts: pa.RecordBatch) -> Ints:
+    """Those of the stored facts."""
+    return fact_hashes(graph.open(), *_known_ids(graph.open(), verdicts))
 
 
 def passing_gaps(queries: Table, model: ModelView, screen: Screen, schema: pa.Schema) -> Table:

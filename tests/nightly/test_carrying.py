@@ -52,7 +52,7 @@ def test_a_night_that_carries_over_lists_what_a_full_one_does(next_night):
     assert WRONG in by_fact(table(run, "suspects"), "probability")
     assert "an earlier night" in (run / "report.html").read_text()
     steps = [step.name.partition(".")[0] for step in run.glob("checkpoints-*/*")]
-    assert sorted(steps) == ["passed", "passed", "screen", "screen"]
+    assert sorted(steps) == ["open", "open", "passed", "passed", "screen", "screen"]
 
 
 def test_nothing_is_carried_over_from_damaged_files(next_night, first_night, tmp_path):

@@ -8,7 +8,8 @@ import pytest
 from kglib.graph.wording import LONGEST_TEXT
 from kglib.hiri.model import untrained_paths
 from kglib.hiri.trie import pad
-from kglib.ranking.gaps import plausible_entities, sample_entities
+from kglib.ranking import gaps
+from kglib.ranking.gaps import all_plausible_entities, plausible_entities, sample_entities
 from kglib.ranking.protocol import Popularity
 from kglib.ranking.search import best_places
 from kglib.ranking.settings import ModelSettings
@@ -121,3 +122,12 @@ def test_features_that_are_looked_up_equal_those_that_are_computed(tmp_path):
         for places in (answers.best(5)[::-1], scorer.candidates.places):
             computed = np.hstack([signal.fill(answers.query, places) for signal in scorer.search.signals])
             np.testing.assert_array_equal(scorer.search.features(answers.query, places), computed)
+
+
+def test_all_plausible_entities_are_those_of_a_limit_that_is_never_reached(tmp_path, monkeypatch):
+    monkeypatch.setattr(gaps, "ENTITIES_AT_ONCE", 50)
+    index = index_of(random_triples(0, 300, 12, 1500), tmp_path)
+    paths = with_path(index, 0, (1,), 99, 100, 1).model
+    found = np.concatenate(list(all_plausible_entities(index, 0, paths)))
+    assert len(found) > 200
+    assert sorted(found) == sorted(plausible_entities(index, 0, paths, 10**6))

@@ -11,32 +11,39 @@ from kglib.hiri.trie import pad
 from kglib.hiri.walker import Workspace
 from kglib.ranking.errors.lookups import Cases
 from kglib.ranking.screening import facts, gaps
+from kglib.ranking.screening.pair_walks import walk_probabilities
 from kglib.ranking.screening.screen import fit_screen
 from tests.graphs import all_paths, index_of, matrices_of, random_triples, scorer_of
 
 
 def walks(matrices, path, start):
-    """All the sequences of entities along a path type."""
-    found = [(start,)]
-    for edge_type in path:
-        found = [(*stops, other) for stops in found for other in np.flatnonzero(matrices[edge_type, stops[-1]])]
+    """All the sequences of entities along a path type, each with its probability."""
+    found = [((start,), 1.0)]
+    for matrix in matrices[list(path)]:
+        found = [
+            ((*stops, other), chance / matrix[stops[-1]].sum())
+            for stops, chance in found
+            for other in np.flatnonzero(matrix[stops[-1]])
+        ]
     return found
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_fact_has_the_paths_that_avoid_its_own_ends(tmp_path, seed):
+def test_a_pair_has_the_probability_of_the_walks_that_avoid_its_own_ends(tmp_path, seed):
     triples = random_triples(seed, entities=12, relations=2, facts=40)
     index, paths = index_of(triples, tmp_path), [path for path in all_paths(4, 3) if len(path) > 1]
-    matrices, confidences = matrices_of(index, triples), np.random.default_rng(seed).random(len(paths), np.float32)
+    matrices = matrices_of(index, triples)
     heads, tails = (ends.copy() for ends in np.nonzero(matrices[0] & ~np.eye(len(index.entities), dtype=bool)))
-    found = facts.path_support(index.graph, Cases.stored(heads, tails), forward(0), pad(*paths), confidences)
-    for row, head, tail in zip(found, heads, tails, strict=True):
-        joining = [
-            confidence
-            for path, confidence in zip(paths, confidences, strict=True)
-            if any(stops[-1] == tail and not {head, tail} & set(stops[1:-1]) for stops in walks(matrices, path, head))
+    for row, head, tail in zip(walk_probabilities(index.graph, heads, tails, pad(*paths)), heads, tails, strict=True):
+        expected = [
+            sum(
+                chance
+                for (_, *middle, end), chance in walks(matrices, path, head)
+                if end == tail and not {head, tail} & set(middle)
+            )
+            for path in paths
         ]
-        assert row == pytest.approx([max(joining, default=0), sum(joining), len(joining), 1], rel=1e-5)
+        assert row == pytest.approx(expected, rel=1e-5)
 
 
 def test_a_fact_has_the_rules_of_its_head_without_itself(tmp_path):

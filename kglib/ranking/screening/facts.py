@@ -1,72 +1,27 @@
-"""What the screen of stored facts looks up: each end's kind, and the pair's own short paths, met from both ends."""
+"""What the screen of stored facts looks up: each end's kind, the pair's own short paths, and a few rules."""
 
 import numpy as np
 
 from kglib.arrays import Floats, Ints
-from kglib.graph.adjacency import Graph, edge_confidence, edge_range, find_edge, find_sorted
+from kglib.graph.adjacency import NO_EDGES, Graph, edge_positions, edge_range, find_sorted
 from kglib.graph.edge_types import ANY, inverse
+from kglib.graph.roles import PROFILE_NAMES, profiles_of, role_of
 from kglib.graph.steady import sample_group, sampled_edge, spaced
-from kglib.hiri.model import PathModel
-from kglib.hiri.trie import END, lengths
+from kglib.hiri.trie import lengths, pad
 from kglib.jit import inline_kernel, int64, kernel
 from kglib.ranking.errors.features import lookup_features
 from kglib.ranking.errors.lookups import Cases
 from kglib.ranking.errors.survey import survey_of
+from kglib.ranking.features import layout_of
+from kglib.ranking.relations import RelationModel
 from kglib.ranking.scoring import Scorer
+from kglib.ranking.screening.pair_walks import walk_probabilities
 
-PATHS = 32
-FIRST_STEPS = 6  # of a path of three
-MEETING_EDGES = 24
+PATHS = 16
 RULES = 10
 PEERS = 12
 UNSEEN = 2  # a rule's confidence is hits / (total + UNSEEN)
-PATH_BEST, PATH_SUM, PATH_COUNT, CONFIDENCE = range(4)
 RULE_BEST, RULE_SUM, RULE_HITS, RULE_ANSWERED = range(4)
-
-
-@inline_kernel
-def _meets(graph: Graph, entity: int, edge_type: int, last_steps: tuple[int, int], head: int, tail: int) -> bool:
-    """Whether one of the entity's edges of this type leads to where one of `last_steps` does, other than to an end."""
-    fewer, more = edge_range(graph, entity, edge_type), last_steps
-    if fewer[1] - fewer[0] > more[1] - more[0]:
-        fewer, more = more, fewer
-    for edge in range(fewer[0], min(fewer[1], fewer[0] + MEETING_EDGES)):
-        middle = graph.neighbour[edge]
-        if middle != head and middle != tail and find_sorted(graph.neighbour, more[0], more[1], middle) >= 0:
-            return True
-    return False
-
-
-@inline_kernel
-def _joins(graph: Graph, steps: Ints, head: int, tail: int) -> bool:
-    """Whether a path of two or three steps is found. It passes neither end, so it cannot use the fact itself."""
-    length = 2 if steps[2] == END else 3
-    last_steps = edge_range(graph, tail, inverse(int64(steps[length - 1])))
-    if last_steps[0] == last_steps[1]:
-        return False
-    if length == 2:
-        return _meets(graph, head, int64(steps[0]), last_steps, head, tail)
-    first, last = edge_range(graph, head, int64(steps[0]))
-    for edge in range(first, min(last, first + FIRST_STEPS)):
-        second = int64(graph.neighbour[edge])
-        if second != head and second != tail and _meets(graph, second, int64(steps[1]), last_steps, head, tail):
-            return True
-    return False
-
-
-@kernel
-def path_support(graph: Graph, cases: Cases, edge_type: int, paths: Ints, confidences: Floats) -> Floats:
-    """float32 [cases, 4]: the best confidence, the sum and the count of the paths found; and the fact's confidence."""
-    features = np.zeros((len(cases.heads), 4), np.float32)
-    for case, head in enumerate(cases.heads):
-        row, tail = features[case], cases.tails[case]
-        row[CONFIDENCE] = edge_confidence(graph, find_edge(graph, head, edge_type, tail))
-        for path in range(len(paths)):
-            if _joins(graph, paths[path], head, tail):
-                row[PATH_BEST] = max(row[PATH_BEST], confidences[path])
-                row[PATH_SUM] += confidences[path]
-                row[PATH_COUNT] += 1
-    return features
 
 
 @inline_kernel
@@ -105,20 +60,41 @@ def rule_support(graph: Graph, cases: Cases, edge_type: int) -> Floats:
     return features
 
 
-def _short_paths(model: PathModel) -> tuple[Ints, Floats]:
+def _short_paths(model: RelationModel) -> Ints:
+    """Those that weigh most and are often there."""
     short = np.flatnonzero(np.isin(lengths(model.steps), (2, 3)) & (model.steps != ANY).all(axis=1))
-    # A path that is both often right and often there vouches for the most facts.
-    best = short[np.argsort(-(model.confidences * np.sqrt(model.hits))[short], kind="stable")[:PATHS]]
-    return model.steps[best], model.confidences[best]
+    merits = (np.abs(model.path_weights) + model.confidences) * np.sqrt(model.hits)
+    return short[np.argsort(-merits[short], kind="stable")[:PATHS]]
+
+
+def rough_scores(scorer: Scorer, edge_type: int, cases: Cases) -> list[Floats]:
+    """The parts of the shortlist's score for each tail that need no other candidate; their sum is the last."""
+    graph, model = scorer.index.graph, scorer.model(edge_type)
+    weights = dict(zip(layout_of(scorer.shared.signals).shortlist_names, model.feature_weights, strict=True))
+    chosen, local_path = _short_paths(model), pad((edge_type, inverse(edge_type), edge_type))
+    roots = (
+        walk_probabilities(graph, cases.heads, cases.tails, np.concatenate([local_path, model.steps[chosen]])) ** 0.25
+    )
+    local, by_paths = roots[:, 0], roots[:, 1:] @ model.path_weights[chosen]
+    confidences = (roots[:, 1:] > 0) * model.confidences[chosen]
+    profiles = profiles_of(graph, role_of(graph, inverse(edge_type)), NO_EDGES, cases.tails)
+    by_profile = profiles @ np.array([weights.get(name, 0) for name in PROFILE_NAMES])
+    records = confidences.max(axis=1, initial=0), confidences.sum(axis=1)
+    return [*records, local, by_paths, by_profile, weights["local"] * local + by_paths + by_profile]
 
 
 def fact_features(scorer: Scorer, relation: int, cases: Cases) -> Floats:
     """float32 [cases, features], for stored facts of one relation."""
     graph, survey = scorer.index.graph, survey_of(scorer.index, relation, scorer.settings.seed)
     ahead, back = survey.edge_types
+    of_tails, of_heads = rough_scores(scorer, ahead, cases), rough_scores(scorer, back, cases.turned())
+    edges = edge_positions(graph, cases.heads, ahead, cases.tails)
     columns = [
         *lookup_features(scorer.index, survey, survey.statistics, cases).values(),
-        path_support(graph, cases, ahead, *_short_paths(scorer.model(ahead))),
+        graph.confidence[edges] if len(graph.confidence) else np.ones(len(edges)),
+        *of_tails,
+        *of_heads,
+        of_tails[-1] + of_heads[-1],
         rule_support(graph, cases, ahead),
         rule_support(graph, cases.turned(), back),
     ]
