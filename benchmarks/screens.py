@@ -1,6 +1,6 @@
 """Times gap filling and the search for suspects with their screens and without, and tells what the screens keep.
 
-python -m benchmarks.screens RUN WORK [--only gaps|facts] [--set screen.sample=5000]
+python -m benchmarks.screens RUN WORK [--only gaps|facts] [--sample 50000] [--set predict.include=...]
 
 Rates are for each core, from the processor time of all processes.
 """
@@ -40,13 +40,15 @@ def wanted_rows(name, rows, coverage):
 @click.argument("run", type=Path)
 @click.argument("work", type=Path)
 @click.option("--only", type=click.Choice(list(LISTS)))
+@click.option("--sample", type=int, help="Judge in full only so many facts, drawn apart from the screen's own.")
 @click.option("--set", "changes", multiple=True)
-def main(run, work, only, changes):
+def main(run, work, only, sample, changes):
     spark, run = start_session("screens"), Run.open(locate(run))
     changes, speeds, recalls = dict(change.split("=") for change in changes), [], []
     for name in [only] if only else LISTS:
         (find, total), found = LISTS[name], {}
-        for way, settings in {"screened": changes, "in full": changes | {"screen.recall": 1}}.items():
+        drawn = {"suspects.budget": sample, "seed": run.settings().seed + 1} if sample and name == "facts" else {}
+        for way, settings in {"screened": changes, "in full": changes | drawn | {"screen.recall": 1}}.items():
             job, out = Job(spark, run, run.settings(None, settings)), work / f"{name}-{way.replace(' ', '-')}"
             started = processor_seconds()
             find(job, Output(locate(out)))

@@ -1,5 +1,6 @@
 """Array type aliases, and the packing of lists of lists into flat arrays."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,13 @@ def run_starts(sorted_keys: Any) -> Ints:
     if len(sorted_keys) == 0:
         return np.zeros(1, np.int64)
     return np.flatnonzero(np.concatenate([[True], sorted_keys[1:] != sorted_keys[:-1], [True]]))
+
+
+def distinct(parts: Sequence[Ints]) -> Ints:
+    """The values of some arrays, each once and in order. NumPy's `unique` hashes, and takes several times as long."""
+    values = np.concatenate(parts)
+    values.sort()
+    return values[run_starts(values)[:-1]]
 
 
 def run_slices(sorted_keys: Ints) -> dict[int, slice]:

@@ -43,6 +43,11 @@ def allot(sizes: Ints, budget: float, power: float) -> Floats:
     return budget * weights / max(weights.sum(), 1)
 
 
+def rounded(shares: Floats) -> Ints:
+    """Whole numbers with the same sum. Rounding each alone would lose, or inflate, the many shares below one."""
+    return np.diff(np.rint(np.cumsum(shares)), prepend=0).astype(np.int64)
+
+
 @kernel
 def sample_by_weight(weights: Floats, count: int, start: float) -> tuple[Ints, Floats]:
     """A systematic sample of about `count` positions, likelier the heavier; and minus the log of each one's chance.

@@ -19,6 +19,7 @@ from kglib.jit import inline_kernel, int64, kernel
 ALWAYS_SEARCHED = 3  # longer paths need a budget that covers LEAST_LONG_ANCHORS facts
 LEAST_LONG_ANCHORS = 300
 LEAST_ANCHORS = 6
+OVERRUN = 2  # those few may exceed the budgets, up to this many times the work that the whole graph affords
 MOST_ANCHORS = 8000
 LEAST_DIRECT_ANCHORS, DIRECT_COST = 50, 400
 PATH_COST = 12  # a path that closes is aggregated, which costs about as much as this many join rows
@@ -115,17 +116,18 @@ def _join_ends(graph: Graph, search: Search, head: int, tail: int, length: int, 
 
 
 @kernel
-def _cover(graph: Graph, search: Search, anchors: Ints, length: int, group_cap: int, budget: int) -> int:
+def _cover(graph: Graph, search: Search, anchors: Ints, length: int, group_cap: int, budget: int, limit: int) -> int:
     """Join the ends of anchors (int64 [anchors, 2]) until the budget is spent; returns how many that took.
 
-    That is none where the paths are too varied to be worth counting, as among pairs that have hundreds of links.
+    That is none where the paths are too varied to be worth counting, as among pairs that have hundreds of links, or
+    where the least number of anchors would cost more than the `limit`.
     """
     edge_cost = EDGE_COST * min(1.0, len(graph.neighbour) / SHARED_EDGES) ** 2
     known, work = search.found.used[0], 0
     long = length > ALWAYS_SEARCHED
     clear(search.prefixes)
     for number in range(len(anchors)):
-        if number <= LEAST_ANCHORS and search.prefixes.used[0] == MOST_PREFIXES:
+        if number <= LEAST_ANCHORS and (search.prefixes.used[0] == MOST_PREFIXES or work > max(limit, budget)):
             return 0
         spent = work + edge_cost * (search.found.used[0] - known)
         if spent > budget and (long or number >= LEAST_ANCHORS):
@@ -170,11 +172,11 @@ def cut_corridor(graph: Graph, search: Search, anchors: Ints, budget: int, setti
     reset(search.found)
     covered = np.zeros(LONGEST_PATH, np.int64)
     covered[0] = _direct_anchors(graph, anchors, budget)
+    affordable = max(settings.work, settings.work_per_fact * len(graph.neighbour) // 2)
+    limit = OVERRUN * affordable // (graph.edge_types // 2)
     for length in range(2, settings.max_length + 1):
-        kept = search.found.used[0]
-        count = _cover(
-            graph, search, anchors, length, settings.group_cap, budget if length > ALWAYS_SEARCHED else budget // 2
-        )
+        kept, own_budget = search.found.used[0], budget if length > ALWAYS_SEARCHED else budget // 2
+        count = _cover(graph, search, anchors, length, settings.group_cap, own_budget, limit)
         if count < (LEAST_LONG_ANCHORS if length > ALWAYS_SEARCHED else 1):
             return search.found.keys[:kept].copy(), covered
         covered[length - 1] = count

@@ -11,6 +11,7 @@ from graphframes import GraphFrame
 from pyspark.sql import DataFrame, Observation, Window
 from pyspark.sql import functions as F
 
+from kglib.arrays import distinct
 from kglib.graph.edge_types import forward
 from kglib.graph.index import Index
 from kglib.graph.sampling import sample_edges
@@ -53,10 +54,10 @@ def corridor_edges(
         yield _batch(*anchors[numbers].T, forward(relation), 1 / covered[lengths - 1], lengths, numbers)
     # Direct links are not capped, so longer paths must not use them.
     for kind, found in ((CORRIDOR, corridors), (DIRECT, links)):
-        sources, edge_types, targets, weights = describe_edges(graph, np.unique(np.concatenate(found)))
+        sources, edge_types, targets, weights = describe_edges(graph, distinct(found))
         ends += [sources, targets]
         yield _batch(sources, targets, edge_types, weights, kind, 0)
-    yield _batch(np.unique(np.concatenate(ends)), 0, 0, 0, VERTEX, 0)
+    yield _batch(distinct(ends), 0, 0, 0, VERTEX, 0)
 
 
 def _batch(*columns: Any) -> pa.RecordBatch:
@@ -68,9 +69,9 @@ def discovered_paths(corridors: DataFrame, settings: PathSettings, partitions: i
     """The best path types of each relation: its forward `edge_type`, `step0` to `step5`, `support` and `strength`."""
     # Each relation's anchors of one length share a file, so that most counting precedes the next shuffle.
     spread = F.when(F.col("length") > 0, F.hash("edge_type", "length")).otherwise(F.col("src"))
-    distinct = corridors.withColumn("spread", spread).repartition(partitions, "spread").distinct().drop("spread")
+    unique = corridors.withColumn("spread", spread).repartition(partitions, "spread").distinct().drop("spread")
     seen = Observation()
-    distinct.observe(seen, F.max("length").alias("longest")).write.parquet(scratch.uri)
+    unique.observe(seen, F.max("length").alias("longest")).write.parquet(scratch.uri)
     rows = corridors.sparkSession.read.schema(corridors.schema).parquet(scratch.pattern)
     vertices = rows.where(F.col("length") == VERTEX).select(F.col("src").alias("id"))
     frame = GraphFrame(F.broadcast(vertices), F.broadcast(rows))

@@ -4,7 +4,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,8 @@ from kglib.kgipsl.settings import StageSettings
 from kglib.ranking.gap_budgets import matching_relations
 
 
-class Relations(NamedTuple):
+@dataclass(frozen=True)
+class Relations:
     """What rules need to know of a graph's relations."""
 
     names: list[str]  # by id
@@ -32,6 +32,16 @@ class Relations(NamedTuple):
         names, by_tail = table["name"].to_pylist(), table["tails"].to_numpy() > MORE_TAILS * table["heads"].to_numpy()
         closed = np.flatnonzero(matching_relations(names, settings.joint.closed))
         return cls(names, frozenset(compress(names, by_tail)), tuple(closed.tolist()))
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        """The id of each name. Training makes a `RuleSet` for each relation, and they all share it."""
+        return {name: number for number, name in enumerate(self.names)}
+
+    @cached_property
+    def is_asked_by_tail(self) -> Flags:
+        """By id."""
+        return np.array([name in self.asked_by_tail for name in self.names], np.bool_)
 
 
 def nothing_refused(facts: Facts) -> Flags:
@@ -52,13 +62,19 @@ class RuleSet:
     @cached_property
     def relations(self) -> list[str]:
         """The names by id. Those that only rules conclude follow the graph's."""
+        return self.graph_relations.names + self._new_relations if self._new_relations else self.graph_relations.names
+
+    @cached_property
+    def _new_relations(self) -> list[str]:
         named = {name for clause in self.clauses for name in clause.relations}
-        return [*self.graph_relations.names, *sorted(named.difference(self.graph_relations.names))]
+        return sorted(name for name in named if name not in self.graph_relations.ids)
 
     @cached_property
     def relation_ids(self) -> dict[str, int]:
         """The id of each name."""
-        return {name: number for number, name in enumerate(self.relations)}
+        ids = self.graph_relations.ids
+        new_ids = {name: number for number, name in enumerate(self._new_relations, len(ids))}
+        return ids | new_ids if new_ids else ids
 
     @cached_property
     def joins(self) -> list[AnchoredJoin]:
@@ -78,7 +94,9 @@ class RuleSet:
 
     def flags(self, names: Collection[str]) -> Flags:
         """By relation id, whether it is among these."""
-        return np.array([name in names for name in self.relations], np.bool_)
+        flags = np.zeros(len(self.relations), np.bool_)
+        flags[[self.relation_ids[name] for name in names if name in self.relation_ids]] = True
+        return flags
 
     def relations_in(self, clauses: Sequence[Clause]) -> Flags:
         """By relation id, whether one of the clauses speaks of it."""
@@ -92,7 +110,11 @@ class RuleSet:
 
     def askers(self, facts: Facts) -> Ints:
         """The end of each fact that has fewer such facts as a rule. That entity's block is the fact's home."""
-        return np.where(self.flags(self.graph_relations.asked_by_tail)[facts.relations], facts.tails, facts.heads)
+        return np.where(self._asked_by_tail[facts.relations], facts.tails, facts.heads)
+
+    @cached_property
+    def _asked_by_tail(self) -> Flags:
+        return np.pad(self.graph_relations.is_asked_by_tail, (0, len(self._new_relations)))
 
     def around(self, relations: set[str]) -> "RuleSet":
         """Without the clauses that cannot affect facts of these relations."""

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import chain, compress
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Ints
+from kglib.arrays import Ints, distinct
 from kglib.graph.adjacency import NO_EDGES
 from kglib.graph.sampling import allot
 from kglib.graph.splits import Fold
@@ -127,8 +127,8 @@ class Lesson(NamedTuple):
         from kglib.kgipsl.learning import RuleLearner  # the solver is slow to load
 
         rules = RuleSet(self.view.graph.open, clauses, self.relations, self.settings)
-        found = list(compress(self.found, rules.relations_in(clauses)))
-        sample = np.unique(np.concatenate([part.sample for part in found])) if rules.samples else None
+        found = [self.found[relation] for relation in np.flatnonzero(rules.relations_in(clauses)[: len(self.found)])]
+        sample = distinct([part.sample for part in found]) if rules.samples else None
         predictions = Targets.join(part.predictions for part in found)
         return RuleLearner(rules, predictions, sample, partial(probabilities_of, self.view.scorer), most_derived)
 

@@ -37,7 +37,7 @@ from kglib.store.files import read_json
 from kglib.store.nightly_store import CHANGES, QUARANTINE, REJECTS, SUSPECT_CHANGES, Store
 from kglib.store.parts import record_part
 from kglib.store.run_folder import METRICS, PREDICTIONS, SUSPECTS
-from kglib.workflows.carrying import KEPT_STEPS, Listing
+from kglib.workflows.carrying import KEPT_STEPS, ListSteps
 from kglib.workflows.decided_graph import decide_graph, needs_deciding
 from kglib.workflows.deciding import write_decided
 from kglib.workflows.fitting import write_program
@@ -133,13 +133,13 @@ class Night:
         summary |= draft.stage("changes", compared, self._compare)
         draft.stage("report", digest(compared, summary["objections"]), self._report)
 
-    def _list_stage(self, name: str, fingerprint: str, work: Callable[[Listing], Result]) -> Result:
+    def _list_stage(self, name: str, fingerprint: str, work: Callable[[ListSteps], Result]) -> Result:
         live = self.live
         earlier = earlier_list(live, name, self.summary, self.settings.nightly)
         checkpoints = self.draft.checkpoints(digest(name, fingerprint, earlier and self.summary["previous"]))
 
         def write_list() -> Result:
-            result = work(Listing(checkpoints, earlier, serves_next_night=True))
+            result = work(ListSteps(checkpoints, earlier, serves_next_night=True))
             self.store.guard()
             checkpoints.keep_only(*KEPT_STEPS)
             result["refreshed"] = live.summary[name]["refreshed"] if live and earlier else self.summary["started"]
@@ -267,18 +267,18 @@ class Night:
     def _job(self) -> Job:
         return Job(self.spark, self.run, self.settings)
 
-    def _predict(self, listing: Listing) -> Result:
+    def _predict(self, steps: ListSteps) -> Result:
         job = self._job()
-        found = fill_gaps(job, Output(), listing)
+        found = fill_gaps(job, Output(), steps)
         with stage(self.spark, "write predictions"):
             rows = self._write(found, PREDICTIONS).count()
         rejected = with_decision(job.decisions, REJECT)
         kept_out = len(rejected.filter(pc.invert(pc.or_(rejected["in_dump"], rejected["mirror"]))))
         return {"rows": rows, "rejected": kept_out, "reject_list": len(self._reject_list()), "coverage": job.coverage}
 
-    def _suspect(self, listing: Listing) -> Result:
+    def _suspect(self, steps: ListSteps) -> Result:
         job = self._job()
-        found = find_suspects(job, Output(), listing)
+        found = find_suspects(job, Output(), steps)
         return {"rows": self._write(found, SUSPECTS).count(), "coverage": job.coverage}
 
     def _compare(self) -> Result:

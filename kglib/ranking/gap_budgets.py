@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from kglib.arrays import Flags, Ints
 from kglib.errors import SettingsError, did_you_mean
-from kglib.graph.sampling import allot
+from kglib.graph.sampling import allot, rounded
 from kglib.ranking.settings import PredictSettings
 
 EXTRA_ENTITIES = 50  # a relation is asked of at most twice the entities that have it, and this many more
@@ -30,7 +30,7 @@ def gap_budgets(relations: pa.Table, settings: PredictSettings) -> Ints:
     for _ in range(ROUNDS):
         open_sizes = np.where(shares < room, sizes, 0)
         shares = np.minimum(room, shares + allot(open_sizes, settings.budget - shares.sum(), 0.5))
-    return np.diff(np.rint(np.cumsum(shares)), prepend=0).astype(np.int64)
+    return rounded(shares)
 
 
 def chosen_relations(names: Sequence[str], settings: PredictSettings) -> Flags:

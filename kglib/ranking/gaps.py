@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kglib.arrays import Flags, Floats, Ints, run_starts
+from kglib.arrays import Flags, Floats, Ints, distinct
 from kglib.graph.adjacency import NO_EDGES, Graph, edge_positions
 from kglib.graph.index import Index
 from kglib.graph.roles import (
@@ -64,8 +64,8 @@ def _lacking_implied(graph: Graph, edge_type: int, paths: PathModel) -> Ints:
     found = [NO_EDGES]
     for link in paths.steps[links[np.argsort(-paths.confidences[links], kind="stable")][:MOST_LINKS], 0].tolist():
         for entities, others in all_edges(graph, link) if link < graph.edge_types else ():
-            found.append(np.unique(entities[edge_positions(graph, entities, edge_type, others) < 0]))
-    return np.unique(np.concatenate(found))
+            found.append(distinct([entities[edge_positions(graph, entities, edge_type, others) < 0]]))
+    return distinct(found)
 
 
 def _pool(graph: Graph, role: Role, room: int) -> Ints:
@@ -81,15 +81,8 @@ def _pool(graph: Graph, role: Role, room: int) -> Ints:
         if room <= 0:
             break
         if sum(map(len, pool)) > 2 * graph.entities:
-            pool = [_distinct(pool)]
-    return _distinct(pool).astype(np.int64)
-
-
-def _distinct(parts: list[Ints]) -> Ints:
-    """NumPy's `unique` takes several times as long."""
-    values = np.concatenate(parts)
-    values.sort()
-    return values[run_starts(values)[:-1]]
+            pool = [distinct(pool)]
+    return distinct(pool).astype(np.int64)
 
 
 def _is_plausible(profiles: Floats) -> Flags:
@@ -154,7 +147,7 @@ def sample_entities(
         asked[random.random(len(asked)) < per_asked],
         graph.member[graph.member_start[edge_types] + random.integers(sizes[edge_types])],
     ]
-    entities = np.unique(np.concatenate(drawn))
+    entities = distinct(drawn)
     per_member = by_edge_type / np.maximum(sizes, 1)
     draws = of_any / graph.entities + _expected_draws(graph, entities, edge_type, per_member, -np.log1p(-per_fact))
     never_drawn = np.exp(-draws)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from kglib.arrays import Ints
-from kglib.graph.sampling import allot
+from kglib.graph.sampling import allot, rounded
 from kglib.graph.splits import FactSample
 from kglib.ranking.calibration_sample import SampleQuota
 from kglib.ranking.examples import Quota
@@ -41,7 +41,7 @@ def for_reranker(sizes: Ints, held: Ints, calibration: list[SampleQuota], settin
     wanted = min(settings.ranker.facts // 4, sizes.sum())
     answered = min(1.0, settings.ranker.facts / max(2 * held.sum(), 1))
     answerless = _whole(allot(sizes, min(settings.calibration.answerless, sizes.sum()) / 2, 0.5))
-    stored = _whole(allot(sizes, max(wanted - 2 * held.sum(), wanted // 6) / 2, 1.0))
+    stored = rounded(allot(sizes, max(wanted - 2 * held.sum(), wanted // 6) / 2, 1.0)).tolist()
     return [
         Quota(answered, asked, own.facts._replace(count=count))
         for asked, count, own in zip(answerless, stored, calibration, strict=True)

@@ -78,7 +78,7 @@ class Screened(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListSteps:
     """Where the steps of one list are kept, and the earlier list from which it may carry verdicts over."""
 
     checkpoints: Checkpoints

@@ -15,7 +15,7 @@ from kglib.ranking.stored import ModelView
 from kglib.settings import Settings
 from kglib.spark.table import Table, distribute
 from kglib.spark.tasks import pack, task_count
-from kglib.workflows.carrying import Listing
+from kglib.workflows.carrying import ListSteps
 from kglib.workflows.checkpoints import Checkpoints
 from kglib.workflows.queries import QUERY_FIELDS, SLICE_ROWS, with_slices
 from kglib.workflows.screening import (
@@ -41,18 +41,18 @@ class Gaps(NamedTuple):
     coverage: dict[str, float | None]
 
 
-def list_gaps(joint: JointStage, settings: Settings, budgets: Ints, listing: Listing) -> Gaps:
+def list_gaps(joint: JointStage, settings: Settings, budgets: Ints, steps: ListSteps) -> Gaps:
     """`budgets` are those of `gap_budgets`."""
     model, is_capped = joint.view, settings.predict.budget is not None
-    queries = _plausible_gaps(joint, budgets, is_capped, listing.checkpoints)
+    queries = _plausible_gaps(joint, budgets, is_capped, steps.checkpoints)
     counts = queries.count_by("edge_type")
     asked, carried, screen = sum(counts.values()), 0, None
     if plan := None if is_capped else plan_screen(asked, LEAST_GAP_SAMPLES, settings):
-        screen = listing.screen(partial(_learn_screen, queries, counts, model, plan, settings))
+        screen = steps.screen(partial(_learn_screen, queries, counts, model, plan, settings))
     if screen:
         slices = _spread(queries, counts, 1 / SCREENED_PER_QUERY)
         passing = partial(passing_gaps, slices, model, screen)
-        queries, counts, carried = listing.screened(slices, "edge_type", passing, screen.passed_share * asked)
+        queries, counts, carried = steps.screened(slices, "edge_type", passing, screen.passed_share * asked)
     coverage = {
         "gaps_plausible": None if is_capped else asked,
         "gaps_asked": asked,

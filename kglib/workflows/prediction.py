@@ -20,7 +20,7 @@ from kglib.ranking.gap_budgets import gap_budgets, matching_relations
 from kglib.ranking.stored import ModelView
 from kglib.spark.progress import log, stage
 from kglib.spark.table import SortKey, Table, groups_of, on_engine
-from kglib.workflows.carrying import Listing
+from kglib.workflows.carrying import ListSteps
 from kglib.workflows.checkpoints import temporary_checkpoints
 from kglib.workflows.gap_listing import list_gaps
 from kglib.workflows.inputs import read_queries
@@ -45,7 +45,7 @@ def predict(job: Job, queries: Source | None, output: Output) -> Table:
     return fill_gaps(job, output) if queries is None else answer_queries(job, queries, output)
 
 
-def fill_gaps(job: Job, output: Output, listing: Listing | None = None) -> Table:
+def fill_gaps(job: Job, output: Output, steps: ListSteps | None = None) -> Table:
     """The likeliest missing facts, the most probable first. What was asked goes into the job's `coverage`."""
     graph, settings = job.run.graph, job.settings.predict
     budgets = gap_budgets(graph.relations, settings)
@@ -55,17 +55,17 @@ def fill_gaps(job: Job, output: Output, listing: Listing | None = None) -> Table
     joint = job.joint(spark)
     model = joint.view
     with job.scratch(output) as scratch, stage(spark, "fill gaps"):
-        listing = listing or Listing(temporary_checkpoints(spark, scratch))
-        gaps = list_gaps(joint, job.settings, budgets, listing)
+        steps = steps or ListSteps(temporary_checkpoints(spark, scratch))
+        gaps = list_gaps(joint, job.settings, budgets, steps)
         job.coverage.update(gaps.coverage)
         answer = partial(_best_answers, model=model, least_probability=settings.min_probability)
-        answers = listing.checkpoints.in_parts("answers", gaps.queries, "edge_type", gaps.total, answer, ANSWER_SCHEMA)
+        answers = steps.checkpoints.in_parts("answers", gaps.queries, "edge_type", gaps.total, answer, ANSWER_SCHEMA)
         most = gaps.total * min(settings.top, USUAL_ANSWERS)
         judged = joint(answers, Purpose.GAPS, most)
         judged = with_labels(obeying_schema(joint, judged, most), model.graph)
         judged = joint.checked(judged.save(scratch / "unsorted"))
         if gaps.is_screened:
-            listing.keep_open(judged, partial(gap_keys, model.graph))
+            steps.keep_open(judged, partial(gap_keys, model.graph))
         return output.deliver(judged, GAP_ORDER)
 
 

@@ -57,3 +57,10 @@ def test_a_length_whose_types_never_recur_is_left_out(tmp_path, relations, longe
     index, settings = index_of(random_triples(0, 40, relations, 20_000), tmp_path), PathSettings(max_length=3)
     rows = pa.Table.from_batches(corridor_edges(index, {0: 10**6}, settings, 0))
     assert rows["length"].to_numpy().max() == longest
+
+
+@pytest.mark.parametrize(("work", "longest"), [(10**8, 3), (10**5, 2)])
+def test_a_length_is_left_out_where_even_a_few_anchors_cost_too_much(tmp_path, work, longest):
+    index = index_of(random_triples(0, 40, 5, 3000), tmp_path)
+    settings = PathSettings(max_length=3, work=work, work_per_fact=1)
+    assert pa.Table.from_batches(corridor_edges(index, {0: 10}, settings, 0))["length"].to_numpy().max() == longest

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kglib.arrays import ALL, Flags, Floats, Ints
-from kglib.graph.sampling import allot, sample_edges
+from kglib.graph.sampling import allot, rounded, sample_edges
 from kglib.ranking.errors.features import as_matrix, features_of, judge_unlinked
 from kglib.ranking.errors.lookups import Cases
 from kglib.ranking.errors.planting import Planter
@@ -31,8 +31,7 @@ class Examples(NamedTuple):
 def example_counts(sizes: Ints, most: int) -> list[int]:
     """How many stored facts to take of each relation."""
     wanted = min(most, max(sizes.sum() / FACTS_PER_EXAMPLE, LEAST_EXAMPLES))
-    running_total = np.rint(np.cumsum(allot(sizes, wanted, SIZE_POWER)))
-    return np.minimum(np.diff(running_total, prepend=0), sizes).astype(int).tolist()
+    return np.minimum(rounded(allot(sizes, wanted, SIZE_POWER)), sizes).tolist()
 
 
 def relation_examples(scorer: Scorer, relation: int, count: int, taken: slice = ALL) -> Examples:
