@@ -44,7 +44,8 @@ def relation_examples(scorer: Scorer, relation: int, count: int, taken: slice = 
     )
     count = len(stored.heads)
     # Each slice plants errors of its own.
-    planted = Planter(index, survey, random.spawn(1 + (taken.start or 0))[-1]).plant(count)
+    own_random = random.spawn(taken.start)[-1] if taken.start else random
+    planted = Planter(index, survey, own_random).plant(count)
     cases = Cases._make(np.concatenate(columns) for columns in zip(stored, planted.cases, strict=True))
     features = features_of(scorer, survey, survey.statistics, cases, judge_unlinked(scorer, survey, cases))
     return Examples(
