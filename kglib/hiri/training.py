@@ -51,8 +51,6 @@ class Gathered(NamedTuple):
 
 def join_gathered(slices: Sequence[Gathered]) -> Gathered:
     """All in one."""
-    if len(slices) == 1:
-        return slices[0]
     counts, examples, features = zip(*slices, strict=True)
     probabilities, true, offsets, starts = zip(*examples, strict=True)
     sizes = np.concatenate([np.diff(own) for own in starts])
@@ -176,10 +174,8 @@ class PathTrainer:
             weights[known | hidden] = 0
             negatives = self.settings.regression.negatives + min(2 * len(right), MOST_EXTRA_NEGATIVES)
             wrong, offsets = sample_by_weight(weights, negatives, self.random.random())
-            places, offsets = (
-                np.concatenate([right, wrong]),
-                np.concatenate([np.zeros(len(right), np.float32), offsets]),
-            )
+            places = np.concatenate([right, wrong])
+            offsets = np.concatenate([np.zeros(len(right), np.float32), offsets])
             compressed = _compress(walker.path_probabilities(places))
             parts.append((*compressed, hidden[places], offsets, self.features_of(query, places)))
         sizes, columns, values, true, offsets, features = map(np.concatenate, zip(*parts, strict=True))
