@@ -72,7 +72,8 @@ def sample_relation(
     stored = _stored_rows(own, askers[taken], targets[taken], fact_weights[taken])
     entities, weights = sample_entities(index, own.edge_type, own.model, quota.queries, random)
     rows = join_rows([*stored, *_absent_rows(own, entities[taken], weights[taken], random)])
-    bounds = [answer_bound(index.graph, direction(relation), random) for direction in (forward, backward)]
+    bounded = () if taken.start else (forward(relation), backward(relation))  # only the first slice's bound is used
+    bounds = [answer_bound(index.graph, edge_type, random) for edge_type in bounded]
     tightest = min(filter(None, bounds), key=lambda bound: bound.upper(), default=None)
     return CalibrationSample(rows, tightest, index.twin(own.edge_type).edge_type >= 0)
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from kglib.arrays import Ints
 from kglib.kgipsl.stage import JointStage
-from kglib.ranking.gaps import all_plausible_entities, plausible_entities
+from kglib.ranking.answers import gap_queries
+from kglib.ranking.gaps import all_plausible_entities
 from kglib.ranking.screening.screen import Screen
 from kglib.ranking.stored import ModelView
 from kglib.settings import Settings
@@ -77,18 +78,21 @@ def _spread(queries: Table, counts: dict[int, int], cost: float) -> Table:
     return slices.repartition(task_count(queries.spark, cost * sum(counts.values())), "edge_type", "slice")
 
 
+def _gap_batch(edge_type: int, entities: Ints) -> pa.RecordBatch:
+    return pa.record_batch([np.full(len(entities), edge_type), entities], GAP_SCHEMA.names)
+
+
 def _plausible_gaps(joint: JointStage, budgets: Ints, is_capped: bool, checkpoints: Checkpoints) -> Table:
     spark, model, relations = joint.spark, joint.view, np.flatnonzero(budgets).tolist()
 
     def choose(group: list[int]) -> Iterator[pa.RecordBatch]:
         for relation in group:
-            scorer, edge_type = model.scorer, model.scorer.asking_edge_type(relation)
-            asked = scorer.index, edge_type, scorer.model(edge_type)
-            blocks = (
-                [plausible_entities(*asked, int(budgets[relation]))] if is_capped else all_plausible_entities(*asked)
-            )
-            for entities in blocks:
-                yield pa.record_batch([np.full(len(entities), edge_type), entities], GAP_SCHEMA.names)
+            if is_capped:
+                yield _gap_batch(*gap_queries(model.scorer, relation, int(budgets[relation])))
+            else:
+                edge_type = model.scorer.asking_edge_type(relation)
+                for entities in all_plausible_entities(model.scorer.index, edge_type, model.scorer.model(edge_type)):
+                    yield _gap_batch(edge_type, entities)
 
     groups = pack(relations, joint.graph.sizes[relations], task_count(spark, budgets.sum() / CHOSEN_PER_QUERY))
     return checkpoints.table("plausible", spark, GAP_SCHEMA, lambda: distribute(spark, groups, choose, GAP_SCHEMA))

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import SparkSession
+from threadpoolctl import threadpool_limits
 
 from kglib.arrays import Ints
 from kglib.failures import check_openmp
@@ -44,6 +45,12 @@ EDGE_TYPE_OVERHEAD = 3  # making an edge type ready costs about as much as this 
 def train(spark: SparkSession, graph: StoredGraph, settings: Settings, folder: Location) -> StoredModel:
     """Write a model of the graph into a new folder."""
     check_openmp()
+    # As on executors. The solvers' matrices are tiny, and BLAS threads that wait for a busy core stall them.
+    with threadpool_limits(1, "blas"):
+        return _train(spark, graph, settings, folder)
+
+
+def _train(spark: SparkSession, graph: StoredGraph, settings: Settings, folder: Location) -> StoredModel:
     engine, stored = spark_for(spark, QUERIES_PER_FACT * graph.sizes.sum(), graph.folder, folder), StoredModel(folder)
     held = held_out_counts(graph)
     sample = quotas.for_calibration(graph.sizes, held[Fold.CALIBRATION], graph.summary["given_valid"], settings)
