@@ -1,5 +1,5 @@
 # The image of the driver and the executors on Kubernetes. From the repository's root:
-#   docker build -f deploy/Dockerfile -t kglib:0.1.0 .
+#   docker build -f deploy/Dockerfile -t kglib:0.2.0 .
 ARG SPARK_VERSION=4.3.0
 FROM apache/spark:${SPARK_VERSION} AS spark
 

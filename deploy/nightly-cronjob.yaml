@@ -49,7 +49,7 @@ spec:
           containers:
             # This pod is the driver, so the Job has its log and its exit code, and its executors end with it.
             - name: driver
-              image: &image kglib:0.1.0
+              image: &image kglib:0.2.0
               env:
                 - name: IMAGE
                   value: *image

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import pyarrow as pa
 
 from kglib.errors import OutputError, SetupError
-from kglib.io.locations import Location, PathLike, locate
+from kglib.io.locations import Location, PathLike, locate, locate_output
 from kglib.io.readers.local import is_in_memory
 from kglib.io.tables import TableFormat
 from kglib.settings import load_settings
@@ -117,7 +117,7 @@ class Model(Generic[Frame]):
         from kglib.workflows.fitting import copy_run
 
         with self._lock:
-            copy_run(self.run, self.settings, locate(path, self.spark))
+            copy_run(self.run, self.settings, locate_output(path, self.spark))
 
     def update(
         self,
@@ -184,7 +184,7 @@ class Model(Generic[Frame]):
         from kglib.workflows.constraint_listing import export_constraints
 
         with self._lock:
-            return export_constraints(self._job, locate(out, self.spark), format)
+            return export_constraints(self._job, locate_output(out, self.spark), format)
 
     def export(
         self, out: Place, format: Format = "parquet", decisions: Source | None = None, suspects: bool = False
@@ -219,7 +219,7 @@ class Model(Generic[Frame]):
         """Write the run's `report.html` and `review.html`, and return the first.
 
         Pass what `evaluate` and `predict` gave; otherwise it shows the validation metrics, and fills the gaps itself.
-        `seconds` are the times of your own stages, by name.
+        It judges all stored facts, or `suspects.budget` of them. `seconds` are the times of your own stages, by name.
         """
         from kglib.workflows.reporting import write_report
 

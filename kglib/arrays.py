@@ -22,6 +22,13 @@ def owners_of(starts: Ints) -> Ints:
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
 
 
+def range_positions(first: Ints, last: Ints) -> tuple[Ints, Ints]:
+    """Every position of some ranges, after the number of its range."""
+    starts = starts_of(last - first)
+    owners = owners_of(starts)
+    return owners, np.arange(starts[-1]) + (first - starts[:-1])[owners]
+
+
 def run_starts(sorted_keys: Any) -> Ints:
     """Where each run of equal keys starts, followed by where the last one ends."""
     if len(sorted_keys) == 0:

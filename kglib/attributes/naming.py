@@ -2,12 +2,13 @@
 
 import re
 
-NAMING = ("name", "label", "pref label", "title", "full name")
+NAMING = ("name", "label", "pref label", "full name", "title")  # the surest first: a title may be that of a job
 
 
 def attribute_name(readable: str) -> str:
     """The last part of a path or an IRI, with spaces between its words."""
-    last = readable if " " in readable else re.split(r"[/#]", readable.rstrip("/#"))[-1]
+    is_path = re.fullmatch(r"(/|urn:|\w+://)\S*", readable)
+    last = re.split(r"[/#]", readable.rstrip("/#"))[-1] if is_path else readable
     return re.sub(r"(?<=[a-z])[A-Z]", lambda capital: f" {capital[0].lower()}", last).replace("_", " ")
 
 
@@ -17,5 +18,10 @@ def plain_name(name: str) -> str:
 
 
 def is_naming(name: str) -> bool:
-    """Whether its values are names of their entities. Such attributes are numbered first."""
+    """Whether its values are names of their entities."""
     return plain_name(name) in NAMING
+
+
+def naming_order(name: str) -> int:
+    """Attributes are numbered in this order, so that an entity's first text is its surest name."""
+    return NAMING.index(plain_name(name)) if is_naming(name) else len(NAMING)

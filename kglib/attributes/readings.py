@@ -32,11 +32,13 @@ NUMBER = re.compile(
 GROUPED = r"(\d*|\d{{1,3}}([{0}'’_ ]\d{{2,3}})*[{0}'’_ ]\d{{3}})([{1}]\d+)?"  # groups of two are India's
 PLAIN_NUMBER = r"^(?P<number>[-+]?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)$"
 ISO_DATE = (
-    r"^(?P<year>[-+]?\d{4,11})(?:-(?P<month>0\d|1[0-2]|##)(?:-(?P<day>[0-2]\d|3[01]|##)(?:[T ]\d\d[\d:.]*)?)?)?"
-    r"(?:Z|[-+]\d\d:?\d\d)?$"
+    r"^(?P<year>[-+]\d{4,11}|\d{4})(?:-(?P<month>0\d|1[0-2]|##)(?:-(?P<day>[0-2]\d|3[01]|##)"
+    r"(?:[T ]\d\d[\d:.]*)?)?)?(?:Z|[-+]\d\d:?\d\d)?$"
 )
 ERA = re.compile(rf"{ABOUT}(?:AD )?(?P<year>\d{{1,4}})s? ?(?:(?P<before>B\.?C\.?E?\.?)|A\.?D\.?|CE)?")
+ERA_OR_DECADE = re.compile(r"[\d ](BCE?|AD|CE)$|^\d{3}0s$")  # these are no units
 LONGEST_DATE = 40
+LEAST_WITH_UNIT = 0.1  # a unit that fewer numbers have is not that of the bare ones
 
 
 class Kind(StrEnum):
@@ -66,7 +68,7 @@ def is_empty(texts: pa.Array) -> np.ndarray:
 def _number_and_unit(text: str, decimal_comma: bool) -> tuple[float, str]:
     parts = NUMBER.fullmatch(re.sub("[\u00a0\u202f\u2009]", " ", text))
     grouping, point = ".," if decimal_comma else ",."
-    if not parts or not re.fullmatch(GROUPED.format(grouping, point), parts["digits"]):
+    if not parts or ERA_OR_DECADE.search(text) or not re.fullmatch(GROUPED.format(grouping, point), parts["digits"]):
         return np.nan, ""
     digits = re.sub(f"[{grouping}'’_ ]", "", parts["digits"]).replace(point, ".")
     scale = (SCALES | {"K": 1e3, "M": 1e6, "B": 1e9}).get(parts["scale"], 1.0)
@@ -83,15 +85,18 @@ def _written_date(text: str, day_first: bool) -> float:
     if era := ERA.fullmatch(text):
         return 1.0 - int(era["year"]) if era["before"] else float(era["year"])
     text = re.sub(r"^(\d{4})[年년] ?(\d\d?)[月월] ?(?:(\d\d?)[日일])?$", r"\1/\2/\3", text).rstrip("/")
-    # dateutil would also take a time, a weekday or a short decimal number for a date.
-    if len(text) > LONGEST_DATE or not re.search(r"\d{4}|\d[-/.]\d\d?[-/.]\d|\d[- ][A-Za-z]{3}[- ]\d", text):
+    # dateutil would also take a time, a weekday, a version or a short decimal number for a date.
+    if len(text) > LONGEST_DATE or not re.search(r"\d{4}|\d[-/.]\d\d?[-/.]\d\d|\d[- ][A-Za-z]{3}[- ]\d", text):
         return np.nan
     swapped = day_first and not re.match(r"\d{4}", text)
     try:
         date = parser.parse(text, default=datetime(1, 1, 1), dayfirst=swapped, ignoretz=True)
     except (ValueError, OverflowError):
         return np.nan
-    return float(_year_with_fraction(date.year, date.month, date.day)) if date.year > 1 else np.nan
+    # dateutil puts a year of two digits up to 50 years ahead, but a graph tells mostly of the past.
+    is_ahead = date.year > datetime.now().year and str(date.year) not in text
+    year = date.year - 100 if is_ahead else date.year
+    return float(_year_with_fraction(year, date.month, date.day)) if year > 1 else np.nan
 
 
 def _fields(texts: pa.Array, pattern: str) -> list[Floats]:
@@ -144,8 +149,8 @@ def choose_reading(sample: Sequence[str], datatype: str | None = None) -> Readin
 
 def _best_number_reading(sample: Sequence[str], decimal_comma: bool) -> Reading:
     units = Counter(_number_and_unit(text, decimal_comma)[1] for text in sample)
-    units.pop("", None)
-    return Reading(Kind.NUMBER, decimal_comma, unit=max(sorted(units), key=units.__getitem__, default=""))
+    usual = sorted(unit for unit, count in units.items() if unit and count >= LEAST_WITH_UNIT * len(sample))
+    return Reading(Kind.NUMBER, decimal_comma, unit=max(usual, key=units.__getitem__, default=""))
 
 
 def _is_day_first(sample: Sequence[str]) -> bool:

@@ -12,6 +12,7 @@ from kglib.cli.answering import rules_option
 from kglib.cli.decisions import print_decisions
 from kglib.cli.options import job_session, open_job, run_option, settings_options
 from kglib.cli.printing import print_graph, print_metrics, print_predictions
+from kglib.errors import KglibError
 from kglib.io.locations import locate
 
 if TYPE_CHECKING:
@@ -32,11 +33,16 @@ attributes_option = click.option(
 )
 
 
-def _session_for(triples: str | None) -> AbstractContextManager[SparkSession]:
+def session_for(triples: str | None) -> AbstractContextManager[SparkSession]:
+    """A session that suits the size of the input."""
     from kglib.io.readers.local import is_small_local
     from kglib.io.readers.settings import InputSettings
 
-    return job_session(small_input=triples is None or is_small_local(triples, InputSettings()))
+    try:
+        is_small = triples is None or is_small_local(triples, InputSettings())
+    except KglibError:  # the job's own settings may allow the file; if not, reading it gives the error
+        is_small = True
+    return job_session(small_input=is_small)
 
 
 @click.command()
@@ -72,9 +78,9 @@ def run(
     if triples is None and (valid or test or labels or attributes):
         raise click.UsageError("--valid, --test, --labels and --attributes need --triples.")
     settings = load_settings(conf, overrides)
-    inputs, tests = (Inputs(triples, valid, labels), test) if triples else example_inputs()
+    inputs, tests = example_inputs() if triples is None else (Inputs(triples, valid, labels), test)
     inputs = replace(inputs, schema=schema, attributes=attributes)
-    with _session_for(triples) as spark:
+    with session_for(triples) as spark:
         folder = locate(out, spark)
         report = complete(spark, inputs, tests, negatives, settings, folder, decisions)
         print_graph(report.findings.graph)
@@ -106,7 +112,7 @@ def ingest(
     from kglib.workflows.fitting import Inputs, replace_graph
     from kglib.workflows.run import Run
 
-    with _session_for(triples) as spark, Run.claim(locate(out, spark)) as claimed:
+    with session_for(triples) as spark, Run.claim(locate(out, spark)) as claimed:
         inputs = Inputs(triples, labels=labels, schema=schema, attributes=attributes)
         replace_graph(spark, claimed, inputs, claimed.settings(conf, overrides))
         print_graph(claimed.graph.summary)
@@ -138,7 +144,7 @@ def train(
     """Ingest a graph and learn its model."""
     from kglib.api import Completer
 
-    with _session_for(triples) as spark:
+    with session_for(triples) as spark:
         model = Completer(spark, conf, overrides).fit(
             triples, valid, labels, out, negatives, decisions, schema, attributes
         )

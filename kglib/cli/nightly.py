@@ -6,8 +6,8 @@ import click
 
 from kglib.cli.answering import rules_option
 from kglib.cli.decisions import print_decisions
-from kglib.cli.learning import attributes_option, decisions_option, schema_option
-from kglib.cli.options import job_session, lazy_session, settings_options
+from kglib.cli.learning import attributes_option, decisions_option, schema_option, session_for
+from kglib.cli.options import lazy_session, settings_options
 from kglib.cli.printing import printable
 from kglib.report.coverage import coverage_sentences
 from kglib.spark.engine import running
@@ -29,11 +29,9 @@ store_option = click.option("--store", required=True, metavar="DIR", help="The f
 @rules_option
 def nightly(dump: str, store: str, overrides: dict[str, str], **options: Any) -> None:
     """Rescore a new dump, and publish it atomically."""
-    from kglib.io.readers.local import is_small_local
-    from kglib.io.readers.settings import InputSettings
     from kglib.nightly import job
 
-    with job_session(small_input=is_small_local(dump, InputSettings())) as spark:
+    with session_for(dump) as spark:
         summary = job.nightly(spark, dump, store, settings=overrides, **options)
     if summary["status"] == "published":
         _print_night(summary)

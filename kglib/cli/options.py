@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kglib.io.locations import locate
+from kglib.io.locations import is_remote, locate
 from kglib.spark.engine import LazySession, Session, running
 
 if TYPE_CHECKING:
@@ -53,7 +52,7 @@ def lazy_session(*paths: str | None) -> Iterator[Session]:
     It is started at once if the user gave Spark options, or if one of the job's paths needs Hadoop.
     """
     configured = any(map(os.environ.get, SPARK_VARIABLES))
-    remote = any(re.match(r"(?!file:)[A-Za-z][\w+.-]*:/", path) for path in paths if path)
+    remote = any(is_remote(path) for path in paths if path)
     with ExitStack() as stack:
         start = cache(lambda: stack.enter_context(job_session()))
         yield start() if configured or remote else LazySession(start)

@@ -80,7 +80,7 @@ def describe(needs: Estimate) -> dict[str, str]:
     """A line for people on each resource."""
     minutes = needs.seconds / 60
     return {
-        "index": f"{format_bytes(needs.index)}, memory-mapped on every executor host",
+        "index": f"{format_bytes(needs.index)}, memory-mapped on every executor host; labels and texts add their size",
         "memory": memory_options(needs),
         "disk": f"{format_bytes(needs.host_disk)} on every executor host, "
         f"{format_bytes(needs.run_folder)} for the run folder",

@@ -10,7 +10,7 @@ import numpy as np
 from kglib.arrays import Flags, Floats, Ints
 from kglib.graph.edge_types import forward
 from kglib.graph.index import Index
-from kglib.graph.sampling import all_edges, sample_edges
+from kglib.graph.sampling import EDGES_AT_ONCE, all_edges, sample_edges
 
 
 class Fold(IntEnum):
@@ -86,7 +86,20 @@ class FactSample(NamedTuple):
         self, index: Index, edge_type: int, random: np.random.Generator, seed: int, reserved: bool = False
     ) -> tuple[Ints, Ints]:
         """The two ends of up to `count` facts, in random order: reserved ones, or else the others."""
+        if reserved and self.count and index.graph.edge_counts[edge_type] > EDGES_AT_ONCE:
+            return self._draw_reserved_by_blocks(index, edge_type, random, seed)
         share = self.reserved_share if reserved else 1 - self.reserved_share
         entities, answers = sample_edges(index.graph, edge_type, math.ceil(self.count / share) if share else 0, random)
         kept = (_pair_fractions(index, entities, answers, seed, RESERVED) < self.reserved_share) == reserved
         return entities[kept][: self.count], answers[kept][: self.count]
+
+    def _draw_reserved_by_blocks(
+        self, index: Index, edge_type: int, random: np.random.Generator, seed: int
+    ) -> tuple[Ints, Ints]:
+        """Nearly all of the reserved facts are wanted, so all facts are looked at, but only a block is held."""
+        blocks = [
+            np.stack(ends)[:, _pair_fractions(index, *ends, seed, RESERVED) < self.reserved_share]
+            for ends in all_edges(index.graph, edge_type)
+        ]
+        entities, answers = random.permutation(np.concatenate(blocks, axis=1), axis=1)[:, : self.count].copy()
+        return entities, answers

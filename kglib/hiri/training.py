@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from kglib.arrays import ALL, Flags, Floats, Ints, starts_of
-from kglib.graph.adjacency import Query
-from kglib.graph.edge_types import is_backward
+from kglib.graph.adjacency import Graph, Query, find_edge, is_hidden
+from kglib.graph.edge_types import ANY, is_backward
 from kglib.graph.hiding import hidden_sets, hide_answers
 from kglib.graph.index import Index
 from kglib.graph.sampling import sample_by_weight
@@ -16,10 +16,10 @@ from kglib.graph.splits import FactSample
 from kglib.hiri.model import PathModel, untrained_paths
 from kglib.hiri.regression import fit_elastic_net
 from kglib.hiri.settings import HiriSettings
-from kglib.hiri.trie import Trie, reverse
+from kglib.hiri.trie import Trie, lengths, reverse
 from kglib.hiri.walker import Walker, Workspace
 from kglib.hiri.walks import Walk
-from kglib.jit import kernel
+from kglib.jit import int64, kernel
 
 MOST_EXTRA_NEGATIVES = 100  # a query with several hidden answers gets two more negatives for each
 
@@ -80,6 +80,18 @@ def _count_paths(walk: Walk, trie: Trie, known: Flags, hidden: Flags, counts: Pa
 
 
 @kernel
+def _count_hidden_links(
+    graph: Graph, query: Query, answers: Ints, links: Ints, steps: Ints, counts: PathCounts
+) -> None:
+    """A direct link that was hidden with its answer is right too, although no walk took it."""
+    for path in links:
+        for answer in answers:
+            if is_hidden(query.hidden, find_edge(graph, query.entity, int64(steps[path, 0]), answer)):
+                counts.hits[path] += 1
+                counts.totals[path] += 1
+
+
+@kernel
 def _compress(features: Floats) -> tuple[Ints, Ints, Floats]:
     """The size of each row, and the column and value of each entry that is not 0. SciPy takes ten times as long."""
     sizes = np.zeros(len(features), np.int32)
@@ -121,6 +133,8 @@ class PathTrainer:
         # Few facts cannot tell many paths apart: with more than these, validation ranks get worse.
         self.steps = np.concatenate([fixed, steps[: 150 + len(self.facts[0]) // 2]])
         self.most_kept = min(settings.paths.kept, 30 + len(self.facts[0]) // 3)
+        firsts = self.steps[:, 0]
+        self._links = np.flatnonzero((lengths(self.steps) == 1) & (firsts != ANY) & (firsts != edge_type))
         self.walker = Walker(index.graph, self.steps, settings.walks, workspace)
 
     def fit(self, gathered: Gathered) -> tuple[PathModel, Examples | None]:
@@ -168,6 +182,8 @@ class PathTrainer:
             known, hidden = walker.candidates.known(graph, query), walker.candidates.flag(answers)
             is_new_entity = number == 0 or entity != hidden_answers[number - 1][0]
             reach = _count_paths(walker.walk, walker.trie, known, hidden, counts, is_new_entity)
+            if is_new_entity:
+                _count_hidden_links(graph, query, answers, self._links, self.steps, counts)
             if not hidden.any():
                 continue
             right, weights = np.flatnonzero(hidden), self.sampling_weights(reach)

@@ -20,7 +20,8 @@ TableFormat = Literal["parquet", "tsv", "csv"]
 LINE_SCHEMA = pa.schema({"line": pa.string()})
 SEPARATORS = {"tsv": "\t", "csv": ","}
 NEEDS_QUOTES = {"tsv": r'\t|^[" ]| \z', "csv": r'[",;\t]|^[ #]| \z'}
-FORMULA_START = r"^('*\s*[=+\-@]|\t)"  # readers take one apostrophe off again
+FORMULA_START = r"^('*\s*[=+\-@]|\t)"
+ESCAPED_FORMULA = r"^'('*\s*[=+\-@])"  # readers take the apostrophe off again
 
 
 def write_table(table: Table | DataFrame, folder: Location, format: TableFormat = "parquet") -> Table:
@@ -40,7 +41,17 @@ def write_table(table: Table | DataFrame, folder: Location, format: TableFormat 
     if format == "parquet":
         return read_parquet(table.spark, folder, table.schema)
     reader = table.spark.read.schema(spark_schema(table.schema))
-    return SparkTable(reader.csv(folder.pattern, sep=SEPARATORS[format], header=True, escape='"'), table.schema)
+    written = SparkTable(reader.csv(folder.pattern, sep=SEPARATORS[format], header=True, escape='"'), table.schema)
+    return written.map(_unguarded, table.schema) if format == "csv" else written
+
+
+def _unguarded(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        columns = [
+            pc.replace_substring_regex(column, ESCAPED_FORMULA, r"\1") if pa.types.is_string(column.type) else column
+            for column in batch.columns
+        ]
+        yield pa.record_batch(columns, schema=batch.schema)
 
 
 def _write_text(table: Table, folder: Location, format: TableFormat) -> None:

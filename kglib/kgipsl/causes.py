@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from kglib.arrays import Flags, Floats, Ints, owners_of
+from kglib.arrays import Flags, Floats, Ints, owners_of, range_positions
 from kglib.kgipsl.accepting import Accepted
 from kglib.kgipsl.clauses import Clause
-from kglib.kgipsl.facts import Facts, distinct_rows, places_in_groups, spread
+from kglib.kgipsl.facts import Facts, distinct_rows, places_in_groups
 from kglib.kgipsl.grounding import Grounding
 from kglib.kgipsl.inference import Inferred
 from kglib.kgipsl.targets import Role
@@ -81,7 +81,7 @@ def _causes(grounding: Grounding, places: Ints, rows: Ints, verbs: Ints, strengt
     owners = owners_of(own.starts)
     # A long sum may move each of its facts, so its likeliest are picked once. One of them can be the subject itself.
     likeliest = np.flatnonzero(places_in_groups(owners, -facts.values[own.atoms]) <= MOST_FACTS)
-    causes, picks = spread(*np.searchsorted(owners[likeliest], [row_of_cause, row_of_cause + 1]))
+    causes, picks = range_positions(*np.searchsorted(owners[likeliest], [row_of_cause, row_of_cause + 1]))
     others = own.atoms[likeliest[picks]]
     causes, others = causes[others != places[causes]], others[others != places[causes]]
     kept = places_in_groups(causes, -facts.values[others]) < MOST_FACTS

@@ -5,16 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
-from typing import NamedTuple
 
 from kglib.psl.rules import Atom, Constant, Form, Literal, Summand
-
-
-class Step(NamedTuple):
-    """An edge type, by name."""
-
-    relation: str
-    backward: bool
+from kglib.schema.rules import Step
 
 
 class Kind(Enum):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Flags, Floats, Ints
+from kglib.arrays import Flags, Floats, Ints, run_slices
 from kglib.graph.adjacency import edge_positions
 from kglib.graph.edge_types import forward
 from kglib.graph.splits import Fold
@@ -43,8 +43,9 @@ def probabilities_of(scorer: Scorer, facts: Facts) -> Floats:
     (entities, answers), probabilities = facts.ends(edge_types), np.zeros(facts.size)
     for edge_type in np.unique(edge_types).tolist():
         judge, own = Judge(scorer.of(edge_type), reasons=0), np.flatnonzero(edge_types == edge_type)
-        for entity in np.unique(entities[own]).tolist():
-            rows = own[entities[own] == entity]
+        own = own[np.argsort(entities[own], kind="stable")]
+        for entity, part in run_slices(entities[own]).items():
+            rows = own[part]
             by_answer = {verdict.answer: verdict.probability for verdict in judge.judge(entity, answers[rows])}
             probabilities[rows] = [by_answer[answer] for answer in answers[rows].tolist()]
     return probabilities

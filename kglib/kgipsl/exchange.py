@@ -11,13 +11,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Ints
+from kglib.arrays import Ints, range_positions
 from kglib.graph.adjacency import NO_EDGES, edge_origins, edge_ranges
 from kglib.graph.edge_types import backward, forward
 from kglib.kgipsl.blocks import Block, Blocks, Message, by_block
 from kglib.kgipsl.clauses import Kind
 from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import spread
 from kglib.kgipsl.join_order import HEAD, AnchoredJoin
 from kglib.kgipsl.metropolis import both_ways, sample_around
 from kglib.kgipsl.rule_set import RuleSet
@@ -162,9 +161,9 @@ def _replies(store: FactStore, requests: list[Request]) -> Iterator[Message]:
     for sender, groups in requests:
         single = groups & EVERY_ENTITY != EVERY_ENTITY
         first = np.searchsorted(keys, np.where(single, groups, groups - EVERY_ENTITY))
-        found = places[spread(first, np.searchsorted(keys, groups, side="right"))[1]]
+        found = places[range_positions(first, np.searchsorted(keys, groups, side="right"))[1]]
         sample: Ints = NO_EDGES
         if store.sample is not None:
             ranges = edge_ranges(store.index.graph, groups[single] & EVERY_ENTITY, groups[single] >> 32)
-            sample = store.sample[spread(*np.searchsorted(store.sample, ranges))[1]]
+            sample = store.sample[range_positions(*np.searchsorted(store.sample, ranges))[1]]
         yield sender, Reply(store.targets.take(found), sample)

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kglib.arrays import Floats, Ints, starts_of
+from kglib.arrays import Floats, Ints, range_positions, starts_of
 from kglib.graph.adjacency import NO_EDGES, edge_positions, edge_ranges
 from kglib.graph.edge_types import backward, forward
 from kglib.graph.index import Index
 from kglib.kgipsl.blocks import Block, by_block
-from kglib.kgipsl.facts import spread
 from kglib.kgipsl.join_order import AnchoredJoin
 from kglib.kgipsl.rule_set import RuleSet
 from kglib.kgipsl.targets import Role, Targets
@@ -108,7 +107,7 @@ class RelationIndex:
         heads = self._heads()
         heads = heads[block.owns(heads)]
         matches = self._match_stored([heads, None], len(heads))
-        return AtomTable(matches.pick(*spread(np.zeros_like(matches.counts), matches.counts)))
+        return AtomTable(matches.pick(*range_positions(np.zeros_like(matches.counts), matches.counts)))
 
     def _heads(self) -> Ints:
         in_graph = self.relation < len(self.index.relations)

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kglib.arrays import Ints, owners_of, run_starts, starts_of
+from kglib.arrays import Ints, owners_of, run_starts
 from kglib.columns import PARTS
 from kglib.graph.adjacency import int_columns
 from kglib.graph.edge_types import backward, forward, is_backward, relation_of
@@ -97,13 +97,6 @@ def places_in_groups(groups: Ints, *keys: Any) -> Ints:
     starts, places = run_starts(groups[order]), np.empty(len(groups), np.int64)
     places[order] = np.arange(len(groups)) - starts[owners_of(starts)]
     return places
-
-
-def spread(first: Ints, last: Ints) -> tuple[Ints, Ints]:
-    """Every position of some ranges, after the number of its range."""
-    starts = starts_of(last - first)
-    owners = owners_of(starts)
-    return owners, np.arange(starts[-1]) + (first - starts[:-1])[owners]
 
 
 def asking_edge_types(scorer: Scorer, relations: Ints) -> Ints:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Floats, Ints
+from kglib.arrays import Flags, Floats, Ints
 from kglib.kgipsl.accepting import Chooser, Policy, choose_threshold, level_counts, level_of
 from kglib.kgipsl.blocks import Block, Blocks, Message
 from kglib.kgipsl.causes import Causes, moving_causes, overruling_causes, restated
@@ -18,7 +18,7 @@ from kglib.kgipsl.clauses import Kind
 from kglib.kgipsl.deriving import derive, merged, sent_home
 from kglib.kgipsl.exchange import Stores, at_both_ends, sampled_edges
 from kglib.kgipsl.fact_store import FactStore
-from kglib.kgipsl.facts import Facts
+from kglib.kgipsl.facts import Facts, places_in_groups
 from kglib.kgipsl.grounding import Grounding, ground
 from kglib.kgipsl.inference import Inference, Inferred
 from kglib.kgipsl.partitioning import partition
@@ -34,6 +34,7 @@ from kglib.spark.progress import log
 TASK_RULES = 4_000_000  # on a cluster; with their facts they take about 2 GB
 BYTES_BEYOND_SOLVER = 3  # a ground rule with its facts takes this many times the solver's memory
 THRESHOLDS_PER_JOB = 4
+MOST_AT_ONE_END = 1000  # each costs a query
 
 
 class Judged(NamedTuple):
@@ -118,10 +119,20 @@ class Judgement:
             listed = facts.take(held.have(Role.LISTED))
             ends = np.append(listed.heads, listed.tails)
             ends = ends[block.owns(ends)]
-            wanted = np.isin(facts.heads, ends) | np.isin(facts.tails, ends)
+            wanted = _strongest_at(held, ends)
         wanted = wanted & held.derived & (facts.relations < len(self.rules.graph_relations.names))
         priors[wanted] = self.probabilities_of(facts.take(wanted))
         return sent_home(self.rules, block, held._replace(priors=priors).take(at_home | wanted))
+
+
+def _strongest_at(held: Targets, ends: Ints) -> Flags:
+    """The derived facts that have one of these ends, but only so many of a hub's."""
+    facts, chosen = held.facts, np.zeros(held.size, np.bool_)
+    for end, other in ((facts.heads, facts.tails), (facts.tails, facts.heads)):
+        near = np.flatnonzero(np.isin(end, ends) & held.derived)
+        places = places_in_groups(end[near], -held.values[near], other[near], facts.relations[near])
+        chosen[near] |= places < MOST_AT_ONE_END
+    return chosen
 
 
 def _survey(_: Block, parts: list[Targets]) -> Iterator[tuple[Ints, Ints]]:

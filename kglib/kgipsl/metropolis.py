@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kglib.arrays import Ints
+from kglib.arrays import Ints, range_positions
 from kglib.graph.adjacency import NO_EDGES, Graph, edge_origins, edge_positions, edge_ranges
 from kglib.graph.edge_types import ANY, inverse
 from kglib.graph.splits import hash_fractions
-from kglib.kgipsl.facts import places_in_groups, spread
+from kglib.kgipsl.facts import places_in_groups
 from kglib.kgipsl.settings import SamplingSettings
 from kglib.kgipsl.weights import Weights, importance
 
@@ -40,10 +40,10 @@ def walk(weights: Weights, starts: Ints, salts: Ints, steps: int, core: float) -
 def nearest_edges(weights: Weights, seeds: Ints, count: int) -> Ints:
     """One step of breadth-first search: each seed's `count` most important edges under each edge type."""
     graph, keys = weights.graph, weights.index.entities.keys
-    owners, groups = spread(graph.entity_start[seeds], graph.entity_start[seeds + 1])
+    owners, groups = range_positions(graph.entity_start[seeds], graph.entity_start[seeds + 1])
     first, sizes = graph.group_start[groups], graph.group_start[groups + 1] - graph.group_start[groups]
     seen = np.minimum(sizes, SEEN_EDGES)
-    group, place = spread(np.zeros_like(seen), seen)
+    group, place = range_positions(np.zeros_like(seen), seen)
     edges = first[group] + place * sizes[group] // seen[group]
     scores = importance(weights, seeds[owners[group]], graph.group_edge_type[groups[group]].astype(np.int64), edges)
     return edges[places_in_groups(group, -scores, keys[graph.neighbour[edges]]) < count]
@@ -51,7 +51,7 @@ def nearest_edges(weights: Weights, seeds: Ints, count: int) -> Ints:
 
 def sole_edges(graph: Graph, entities: Ints) -> Ints:
     """The edges that are their entity's only one under their edge type. Following them multiplies no paths."""
-    groups = spread(graph.entity_start[entities], graph.entity_start[entities + 1])[1]
+    groups = range_positions(graph.entity_start[entities], graph.entity_start[entities + 1])[1]
     first = graph.group_start[groups]
     return first[graph.group_start[groups + 1] == first + 1]
 

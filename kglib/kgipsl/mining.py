@@ -12,10 +12,10 @@ from kglib.graph.sampling import sample_edges
 from kglib.hiri.model import UNSEEN_PAIRS
 from kglib.hiri.trie import END, lengths
 from kglib.jit import kernel
-from kglib.kgipsl.clauses import Step
 from kglib.kgipsl.program import MinedRule
 from kglib.ranking.relations import MISSING, RelationModel
 from kglib.ranking.scoring import Scorer
+from kglib.schema.rules import Step
 
 SAMPLED_FACTS = 1000
 LEAST_HITS = 5

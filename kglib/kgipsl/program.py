@@ -7,10 +7,11 @@ from typing import Any, Literal, NamedTuple
 
 from kglib.errors import RunError
 from kglib.graph.wording import chain_text
-from kglib.kgipsl.clauses import Clause, Kind, Step
+from kglib.kgipsl.clauses import Clause, Kind
 from kglib.psl import rules as language
 from kglib.psl.rules import Atom, Comparison, Variable, quote
 from kglib.ranking.stored import StoredModel
+from kglib.schema.rules import Step
 
 PROGRAM, PROGRAM_TEXT = "joint.json", "program.psl"
 FORMAT = 2  # 1 also held thresholds for predictions, which `predict.precision` has replaced
@@ -102,7 +103,7 @@ class Program:
     rules: list[MinedRule] = field(default_factory=list)
     verdicts: Thresholds = field(default_factory=Thresholds)
     missing_share: float | None = None  # of the calibration under which `verdicts` was learned
-    belief: list[float] | None = None  # the weights of `belief.features_of`, in a model without an error detector
+    belief: list[float] | None = None  # weights for `belief.log_ratios_by_score`, where there is no error detector
     own_weights: dict[str, float] = field(default_factory=dict)  # learned for the user's rules, by their titles
 
     def text(self, own_rules: str) -> str:

@@ -138,12 +138,13 @@ class JointStage:
         return schema_clauses(rules, _observed_relations(self.graph, self.settings)) if rules else []
 
     def _block_count(self, plan: Plan, candidates: int) -> int:
-        """What rules conclude from stored facts counts too, but a few look-ups in this process need no blocks."""
+        """What rules conclude from stored facts counts too. For a few look-ups in this process it counts less."""
         size = candidates
-        if plan.purpose is Purpose.GAPS or (plan.purpose is not Purpose.AUDIT and self.spark is not None):
+        if plan.purpose is not Purpose.AUDIT:
+            is_look_up = self.spark is None and plan.purpose is not Purpose.GAPS
             premises = {atom.predicate for clause in plan.own if clause.derives for atom in clause.premises}
             stored = self.graph.sizes[[name in premises for name in self.relations.names]]
-            size += CANDIDATES_PER_PREMISE * int(stored.sum())
+            size += (1 if is_look_up else CANDIDATES_PER_PREMISE) * int(stored.sum())
         count = -(-size // self.settings.joint.block)
         if count <= 1 or self.spark is None:
             return count

@@ -70,7 +70,7 @@ def compare(
         for batch in _differing(partition, least_change).combine_chunks().to_batches(BATCH_ROWS):
             is_new, is_gone = (np.asarray(batch[name].is_null()) for name in ("previous_probability", "probability"))
             outcome, by_dump = outcomes.of(batch, list_name), SETTLED_BY_DUMP[list_name]
-            kinds = {"new": is_new, "rejected": outcome["rejected"], by_dump: outcome[by_dump]}
+            kinds = {"new": is_new, "rejected": outcome["rejected"], by_dump: outcome[by_dump] & is_gone}
             kinds |= {"accepted": outcome["accepted"], "dropped": is_gone}
             batch = with_columns(batch, {"change": np.select(list(kinds.values()), list(kinds), "changed")})
             evidence = pc.coalesce(batch["evidence"], batch["previous_evidence"])

@@ -17,7 +17,7 @@ from kglib.store.locking import Guard
 from kglib.store.nightly_store import CHANGES, SUSPECT_CHANGES, TRACK_RECORD
 from kglib.store.run_folder import PREDICTIONS, SUSPECTS
 from kglib.workflows.job import Job
-from kglib.workflows.lists import LISTS, read_result, reading_cost
+from kglib.workflows.lists import LISTS, read_result, reading_cost, without_values
 
 CHANGE_TABLES = {PREDICTIONS: CHANGES, SUSPECTS: SUSPECT_CHANGES}
 NO_COMPARISON: dict[str, Any] = dict.fromkeys([CHANGES, SUSPECT_CHANGES, "causes", TRACK_RECORD])
@@ -54,7 +54,8 @@ def compare_runs(job: Job, summary: dict[str, Any], live: Published, guard: Guar
             )
             found[CHANGE_TABLES[name]] = dict.fromkeys(KINDS[name], 0) | changes.count_by("change")
             found["causes"][name] = dict.fromkeys(CAUSES, 0) | changes.count_by("cause")
-            tracked.append(track_record.as_tracked(before.select(*track_record.LISTED.names), name, live.name))
+            listed = without_values(before, live.run.graph) if name == SUSPECTS else before
+            tracked.append(track_record.as_tracked(listed.select(*track_record.LISTED.names), name, live.name))
         rows = sum(live.summary[name]["rows"] for name in filter(live.summary.get, LISTS))
         if record := live.summary.get(TRACK_RECORD):
             try:

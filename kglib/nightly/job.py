@@ -123,11 +123,18 @@ def _same_run(store: Store, live: Published, request: Request, fingerprints: dic
         return live.name
     if request.force or live.summary["fingerprints"].get("without_decisions") == fingerprints["without_decisions"]:
         return None
-    withdrawn = [name for name in store.published() if name > live.name]
-    for name in filter(store.is_finished, withdrawn):
+    for name in _withdrawn_runs(store, live.name):
         if store.summary_of(name)["fingerprints"].get("without_decisions") == fingerprints["without_decisions"]:
             return name
     return None
+
+
+def _withdrawn_runs(store: Store, live: str) -> list[str]:
+    """Those that the live run does not descend from, as far back as the kept runs tell."""
+    finished, line = list(filter(store.is_finished, store.published())), [live]
+    while line[-1] in finished and (previous := store.summary_of(line[-1])["previous"]):
+        line.append(previous)
+    return [name for name in finished if name > line[-1] and name not in line]
 
 
 def rollback(

@@ -253,11 +253,11 @@ class Night:
         return {"queries": 2 * int(held[Fold.GATE].sum()), "mrr": own, "live_mrr": live_mrr}
 
     def _learn(self) -> Result:
-        """Without new decisions or a new model, what was learned stays, so that probabilities do not drift."""
+        """Without new decisions, settings or model, what was learned stays, so that probabilities do not drift."""
         run, live = self.run, self.live
         if live and not self._has_new_decisions():
             has_same_model = live.run.manifest["model"] == run.manifest["model"]
-            if has_same_model and live.run.settings().decisions == self.settings.decisions:
+            if has_same_model and live.summary["fingerprints"].get("settings") == self.fingerprints["settings"]:
                 return live.run.manifest.get("learned", {})
         return learn(self.spark, run.graph, run.model, self.settings)
 

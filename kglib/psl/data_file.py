@@ -56,7 +56,7 @@ def data_document(files: Mapping[str, tuple[Location, str]]) -> dict[str, Any]:
             if role == "targets" and not declared[name.upper()]["force-open"]:
                 raise RuleError(f"{file} has targets of {name}, which is closed; declare it open.")
             entries = declared[name.upper()].setdefault(role, {}).setdefault(phase, [])
-            entries += [beside(file, str(path)) for path in (paths if isinstance(paths, list) else [paths])]
+            entries += [beside(file, str(path)) for path in (paths if isinstance(paths, list) else [paths]) if path]
     return {"predicates": predicates, "options": {"runtime.inference": True}}
 
 

@@ -61,10 +61,11 @@ class Solution:
                 own.write_into(targets["id"].to_numpy(), values)
             return pa.table([*arguments_of(targets), values], names=schema.names)
 
-        # The solved values are written last, over the start values.
+        # The solved values are written last, over those of a warm start, and those over the targets' own.
         starts = self.starts.flat_map(lambda values: by_shard(values, 0))
+        given = atoms.shards.flat_map(_given_starts).flat_map(lambda values: by_shard(values, -1))
         solved = self.results.flat_map(lambda result: by_shard(result.solved, 1))
-        return atoms.beside(predicate, starts.union(solved), fill).to_table(schema)
+        return atoms.beside(predicate, given.union(starts).union(solved), fill).to_table(schema)
 
 
 Start = Solution | Mapping[str, Any] | None

@@ -13,13 +13,13 @@ from itertools import islice
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from kglib.errors import InputError
 from kglib.io.locations import Location
 from kglib.io.readers.dialects import Dialect, sniff_dialect
-from kglib.io.readers.files import InputFile, are_parquet, find_files, reading
+from kglib.io.readers.files import InputFile, are_parquet, find_files, find_roots, reading
 from kglib.io.readers.rows import Malformed
+from kglib.io.readers.tables import read_parquet
 from kglib.psl.atoms import AtomError
 from kglib.psl.model_file import INTEGER_TYPES, Declaration, Model, Phase
 from kglib.psl.predicates import ROLES, Predicate
@@ -66,7 +66,7 @@ class DataReader:
         """A file, folder or glob."""
         files = find_files(self.model.spark, location)
         if are_parquet(files):
-            return self._parquet(declaration, files, location)
+            return self._parquet(declaration, location)
         by_dialect = defaultdict(list)
         for file in files:
             by_dialect[_dialect(file, declaration.arity)].append(file)
@@ -95,12 +95,13 @@ class DataReader:
         lines = self.spark.read.text([file.location.pattern for file in files]).selectExpr("binary(value) AS line")
         return SparkTable(lines).map(decode, parse([]).schema)
 
-    def _parquet(self, declaration: Declaration, files: list[InputFile], location: Location) -> Table:
+    def _parquet(self, declaration: Declaration, location: Location) -> Table:
+        roots = find_roots(self.model.spark, location)  # folders such as value=1 below them are columns
         if self.spark is None:
-            parts = (pq.ParquetFile(pa.BufferReader(file.location.read_bytes())).read() for file in files)
+            parts = [read_parquet(file, str(root)) for root in roots for file in find_files(None, root)]
             table: Table = LocalTable(pa.concat_tables(parts, promote_options="permissive"))
         else:
-            table = SparkTable(self.spark.read.parquet(*(file.location.pattern for file in files)))
+            table = SparkTable(self.spark.read.parquet(*(root.pattern for root in roots)))
         names, arity = sorted(table.schema.names, key=lambda name: name.lower() == "value"), declaration.arity
         if len(names) != arity + 1 and (len(names) != arity or names[-1].lower() == "value"):
             raise InputError(
@@ -171,6 +172,8 @@ def _dialect(file: InputFile, arity: int) -> Dialect:
     if all(re.match(r'"[^\t]*"(\t|$)', line) for line in lines) and (arity == 1 or "\t" in lines[0]):
         return Dialect("\t", True)
     dialect = sniff_dialect(file, arity)
+    if dialect.separator == "\t" and dialect.quoted is None:  # as in the reference, such quotes are part of a constant
+        dialect = Dialect("\t", False)
     # The sniffer expects rows of one width, whereas here some may lack their value.
     return dialect if arity == 1 or dialect.separator in "".join(lines) else Dialect(" ", True)
 

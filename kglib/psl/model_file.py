@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from kglib.errors import InputError, LimitError, RuleError, did_you_mean
-from kglib.io.locations import Location, PathLike, locate
+from kglib.io.locations import Location, PathLike, is_remote, locate
 from kglib.psl.data_file import beside, data_document, full_path, model_files
 from kglib.psl.parser import parse_rules
 from kglib.psl.rules import Rule, check_rules
+from kglib.spark.engine import Session, running, started
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
@@ -91,8 +92,9 @@ class Model:
     """A checked model, whose data has not been read."""
 
     file: Location
-    spark: "SparkSession | None"
+    session: Session
     """Needed to reach files that are not on this machine."""
+    rule_files: list[Location]
     rules: list[Rule]
     """Those of both phases."""
     phase_rules: dict[Phase, list[Rule]]
@@ -103,14 +105,25 @@ class Model:
     ignored: list[str]
     """What kglib does not honour, but can do without."""
 
+    @property
+    def spark(self) -> "SparkSession | None":
+        """The session, if the caller brought one."""
+        return running(self.session)
+
     def locate(self, path: str) -> Location:
         """A path that the model names."""
-        return locate(beside(self.file, path), self.spark)
+        return _locate_named(self.file, path, self.session)
+
+
+def _locate_named(model: Location, path: str, session: Session) -> Location:
+    """A local model may name a remote file, for which Spark is started."""
+    full = beside(model, path)
+    return locate(full, started(session) if is_remote(full) else running(session))
 
 
 def read_model(
     path: PathLike | Location,
-    spark: "SparkSession | None" = None,
+    session: Session = None,
     data: PathLike | None = None,
     learn: PathLike | None = None,
 ) -> Model:
@@ -119,6 +132,7 @@ def read_model(
     `path` is a JSON model, or a .psl or .data file, whose partner lies beside it unless `data` names the .data file.
     `learn` is a .data file from which the weights are learned first.
     """
+    spark, rule_files = running(session), []
     file = locate(path, spark)
     if file.name.lower().endswith((".psl", ".data")):
         rules_file, file = model_files(file, locate(data, spark) if data else None, spark)
@@ -132,7 +146,8 @@ def read_model(
 
     def rules(given: str | list[str], kind: str) -> list[Rule]:
         if isinstance(given, str):
-            source = locate(beside(file, given), spark)
+            source = _locate_named(file, given, session)
+            rule_files.append(source)
             return parse_rules(_text(source), str(source))
         return [rule for n, text in enumerate(given, 1) for rule in parse_rules(text, f"{kind} {n} of {file.name}")]
 
@@ -154,7 +169,8 @@ def read_model(
     further = {phase: rules(section.rules, f"{phase} rule") for phase, section in phases.items() if runs[phase]}
     common = rules(document.rules, "rule")
     check_rules(chain(common, *further.values()), {given.name.upper(): given.arity for given in predicates})
-    return Model(file, spark, common, further, predicates, not _flag(document.options, "pam.throw", True), ignored)
+    skips_missing_targets = not _flag(document.options, "pam.throw", True)
+    return Model(file, session, rule_files, common, further, predicates, skips_missing_targets, ignored)
 
 
 def _text(file: Location) -> str:

@@ -16,7 +16,7 @@ from kglib.graph.hiding import hide_answers
 from kglib.graph.wording import Edge
 from kglib.ranking.errors.detector import Detector
 from kglib.ranking.errors.doubts import corroborated
-from kglib.ranking.errors.features import as_matrix, features_of, judge_unlinked
+from kglib.ranking.errors.features import FEATURE_NAMES, as_matrix, features_of, judge_unlinked
 from kglib.ranking.errors.lookups import Cases
 from kglib.ranking.errors.objections import Objector
 from kglib.ranking.errors.survey import survey_of
@@ -44,7 +44,9 @@ def describe_predictions(scorer: Scorer, relation: int, heads: Ints, tails: Ints
 
 def describe_suspects(scorer: Scorer, detector: Detector, relation: int, heads: Ints, tails: Ints) -> Described:
     """The log-odds are those of an error. Where the relation has a mirror, each is taken to be stored with it."""
-    index = scorer.index
+    index, not_implied = scorer.index, np.zeros(len(heads), np.bool_)
+    if index.graph.edge_counts[forward(relation)] == 0:  # decisions left no fact to compare with
+        return np.full(len(heads), np.nan), np.zeros((len(heads), len(FEATURE_NAMES)), np.float32), not_implied
     survey = survey_of(index, relation, scorer.settings.seed)
     cases = Cases.stored(heads, tails)._replace(mirrored=np.full(len(heads), survey.mirror >= 0))
     statistics = detector.statistics.get(index.relations.names[relation], survey.statistics)
@@ -53,4 +55,4 @@ def describe_suspects(scorer: Scorer, detector: Detector, relation: int, heads: 
     for row, (head, tail) in enumerate(zip(heads.tolist(), tails.tolist(), strict=True)):
         objections = objector.objections(Edge(head, survey.edge_types[0], tail))
         log_ratios[row] = corroborated(log_ratios[row], [found for found in objections if found.signal != "mirror"])
-    return detector.error_log_odds(log_ratios), features, np.zeros(len(heads), np.bool_)
+    return detector.error_log_odds(log_ratios), features, not_implied

@@ -41,7 +41,7 @@ def _weak(reason: Reason, wording: Wording) -> str:
 
 def _popularity(fact: Edge, having: int, askers: int, wording: Wording) -> str:
     others = f"{having:,} of {askers:,} others have {wording.step(fact)}"
-    return f"only popularity: {others}, but no strong path or rule leads there from {wording.entity(fact.source)}"
+    return f"only popularity: {others}, and no path or rule says much more of {wording.entity(fact.source)}"
 
 
 def _nothing(fact: Edge, wording: Wording) -> str:
@@ -81,18 +81,21 @@ class Explainer:
         }
         stored = edge_positions(graph, query.entity, query.edge_type, entities) >= 0
         having = degrees_of(graph, entities, inverse(query.edge_type)) - stored
+        others = self._askers - (len(graph.neighbours(query.entity, query.edge_type)) > 0)
         evidence = []
         for row, entity in enumerate(entities.tolist()):
             reasons = [(signal, reason) for signal, by_row in found.items() for reason in by_row[row]]
-            chosen = self._choose(Edge(query.entity, query.edge_type, entity), reasons, int(having[row]))
+            chosen = self._choose(Edge(query.entity, query.edge_type, entity), reasons, int(having[row]), others)
             order = -1 if is_backward(query.edge_type) else 1  # steps lead from the fact's head to its tail
             evidence.append(
                 [evidence_item(self._index, name, reason.describe, reason.edges[::order]) for name, reason in chosen]
             )
         return evidence
 
-    def _choose(self, fact: Edge, reasons: list[tuple[str, Reason]], having: int) -> list[tuple[str, Reason]]:
-        popularity = having / max(self._askers, 1)
+    def _choose(
+        self, fact: Edge, reasons: list[tuple[str, Reason]], having: int, others: int
+    ) -> list[tuple[str, Reason]]:
+        popularity = having / max(others, 1)
         telling = [pair for pair in reasons if _odds(pair[1].confidence) >= LEAST_LIFT * _odds(popularity)]
         telling.sort(key=lambda pair: -_merit(pair[1]))
         chosen: list[tuple[str, Reason]] = []
@@ -109,5 +112,5 @@ class Explainer:
         if telling and popularity < POPULAR:
             signal, best = telling[0]
             return [(signal, best._replace(describe=partial(_weak, best)))]
-        describe = partial(_popularity, fact, having, self._askers) if having > 1 else partial(_nothing, fact)
+        describe = partial(_popularity, fact, having, others) if having > 1 else partial(_nothing, fact)
         return [("profiles", Reason(popularity, describe))]

@@ -61,9 +61,12 @@ def _without(entities: Ints, excluded: Ints) -> Ints:
 def _lacking_implied(graph: Graph, edge_type: int, paths: PathModel) -> Ints:
     """The entities that lack an answer which a mirror or an inverse of it restates."""
     links = np.flatnonzero(restating_paths(paths, edge_type) & (lengths(paths.steps) == 1))
+    links = links[paths.steps[links, 0] < graph.edge_types]
+    # A link's record counts only entities that have the relation, so it says little of a far larger relation's.
+    links = links[LEAST_MISSING * graph.edge_counts[paths.steps[links, 0]] <= graph.edge_counts[edge_type]]
     found: list[Ints] = [NO_EDGES]
     for link in paths.steps[links[np.argsort(-paths.confidences[links], kind="stable")][:MOST_LINKS], 0].tolist():
-        for entities, others in all_edges(graph, link) if link < graph.edge_types else ():
+        for entities, others in all_edges(graph, link):
             found.append(distinct([entities[edge_positions(graph, entities, edge_type, others) < 0]]))
     return distinct(found)
 

@@ -112,6 +112,13 @@ def local_name(term: str) -> str:
     return (unquote(re.split(r"[/#:]", term)[-1]) or term) if is_iri else term
 
 
+def spellings(term: str) -> tuple[str, ...]:
+    """The names under which a graph may have a term of the schema, the most exact first."""
+    # A relative IRI, as in </film/genre> or <born_in>, has been resolved against file:///.
+    relative = unquote(term.removeprefix("file://"))
+    return term, relative, relative.removeprefix("/"), local_name(term)
+
+
 class Names:
     """Finds the graph's name for a term of the schema. Tables seldom spell IRIs out, so their last part will do."""
 
@@ -125,9 +132,7 @@ class Names:
 
     def __call__(self, term: str) -> str:
         """The term itself, if the graph has no name for it."""
-        # A relative IRI, as in </film/genre> or <born_in>, has been resolved against file:///.
-        relative = unquote(term.removeprefix("file://"))
-        for spelling in (term, relative, relative.removeprefix("/"), local_name(term)):
+        for spelling in spellings(term):
             if spelling in self._names:
                 return self._names[spelling]
         return self._by_last_part.get(local_name(term), term)

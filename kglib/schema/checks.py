@@ -20,7 +20,7 @@ from kglib.graph.edge_types import backward, forward, inverse, is_backward
 from kglib.graph.index import Index
 from kglib.graph.wording import Edge, Wording, shorten
 from kglib.schema.axioms import is_blank, local_name
-from kglib.schema.cycles import leads_to, strong_components
+from kglib.schema.cycles import StrongComponents, leads_to
 from kglib.schema.entity_types import EntityTypes
 from kglib.schema.known_facts import KnownFacts
 from kglib.schema.rules import Rule, Schema, Step
@@ -234,8 +234,8 @@ class CycleCheck(Check):
     between_facts = True
 
     @cached_property
-    def _components(self) -> Ints:
-        return strong_components(self._context.index, self.edge_types)
+    def _components(self) -> StrongComponents:
+        return StrongComponents(self._context.index, self.edge_types)
 
     @cached_property
     def _searches_backwards(self) -> bool:
@@ -250,7 +250,7 @@ class CycleCheck(Check):
         return self.edge_types, target, source
 
     def broken(self, sources: Ints, edge_type: int, targets: Ints) -> Flags:
-        broken = self._components[sources] == self._components[targets]
+        broken = self._components.shared(sources, targets)
         absent = np.flatnonzero(~broken & (edge_positions(self._graph, sources, edge_type, targets) < 0))
         if len(absent):
             edge_types, starts, goals = self._search(sources[absent], targets[absent])

@@ -14,20 +14,37 @@ from kglib.graph.sampling import all_edges
 from kglib.jit import int64, kernel
 
 
-def strong_components(index: Index, edge_types: Sequence[int]) -> Ints:
-    """int32 [entities]: two entities share a number if each leads to the other. Computed once for each machine."""
+class StrongComponents:
+    """Of some edge types' edges. They are computed once for each machine, on the entities that have such an edge."""
 
-    def unpack(target: Path) -> None:
-        from scipy.sparse import csgraph, csr_array  # slow to load
+    def __init__(self, index: Index, edge_types: Sequence[int]) -> None:
+        def unpack(target: Path) -> None:
+            from scipy.sparse import csgraph, csr_array  # slow to load
 
-        graph, size = index.graph, len(index.entities)
-        sources, targets = np.concatenate([part for own in edge_types for part in all_edges(graph, own)], axis=1)
-        links = csr_array((np.ones(len(sources), np.bool_), (sources, targets)), (size, size))
-        links.sum_duplicates()  # SciPy 1.13.0 does not, and its search then never ends
-        append_array(target / "components", csgraph.connected_components(links, connection="strong")[1], np.int32)
+            ends = np.concatenate([part for own in edge_types for part in all_edges(index.graph, own)], axis=1)
+            members, places = np.unique(ends.ravel(), return_inverse=True)
+            sources, targets = places.reshape(2, -1)
+            links = csr_array((np.ones(len(sources), np.bool_), (sources, targets)), (len(members), len(members)))
+            links.sum_duplicates()  # SciPy 1.13.0 does not, and its search then never ends
+            append_array(target / "members", members, np.int32)
+            append_array(target / "components", csgraph.connected_components(links, connection="strong")[1], np.int32)
 
-    name = hashlib.sha256(repr(sorted(edge_types)).encode()).hexdigest()[:16]
-    return map_array(unpack_once(index.folder / f"{index.view_name}-cycles-{name}", unpack) / "components", np.int32)
+        name = hashlib.sha256(repr(sorted(edge_types)).encode()).hexdigest()[:16]
+        folder = unpack_once(index.folder / f"{index.view_name}-components-{name}", unpack)
+        self._members, self._components = (map_array(folder / file, np.int32) for file in ("members", "components"))
+
+    def shared(self, sources: Ints, targets: Ints) -> Flags:
+        """Whether each source and the target beside it lead to one another, or are the same."""
+        return self._of(sources) == self._of(targets)
+
+    def _of(self, entities: Ints) -> Ints:
+        """An entity without such edges is a component of its own."""
+        places = np.searchsorted(self._members, entities.astype(np.int32))
+        is_member = places < len(self._members)
+        is_member[is_member] = self._members[places[is_member]] == entities[is_member]
+        components = -1 - entities.astype(np.int64)
+        components[is_member] = self._components[places[is_member]]
+        return components
 
 
 @kernel

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from kglib.arrays import Flags, Ints, owners_of, starts_of
+from kglib.arrays import Flags, Ints, range_positions
 from kglib.errors import SettingsError, did_you_mean
 from kglib.graph.adjacency import edge_ranges
 from kglib.graph.building import append_array, map_array
@@ -70,7 +70,7 @@ class EntityTypes:
     def _closure(self, types: Ints, edge_types: Ints) -> Ints:
         graph, fresh = self._index.graph, types[types < len(self._index.entities)]
         while len(fresh) and len(edge_types):
-            edges = np.concatenate([_spans(*edge_ranges(graph, fresh, own))[1] for own in edge_types])
+            edges = np.concatenate([range_positions(*edge_ranges(graph, fresh, own))[1] for own in edge_types])
             fresh = np.setdiff1d(graph.neighbour[edges], types)
             types = np.union1d(types, fresh)
         return types
@@ -85,14 +85,14 @@ class EntityTypes:
         rows, types = self.listed(entities)
         if self.edge_type is None:
             return rows, types
-        more_rows, edges = _spans(*edge_ranges(self._index.graph, entities, self.edge_type))
+        more_rows, edges = range_positions(*edge_ranges(self._index.graph, entities, self.edge_type))
         return np.append(rows, more_rows), np.append(types, self._index.graph.neighbour[edges])
 
     def listed(self, entities: Ints) -> tuple[Ints, Ints]:
         """Like `of`, for the types that are no facts."""
         owners, types = self._listed
         wanted = entities.astype(owners.dtype)  # else NumPy would convert all of `owners`
-        rows, places = _spans(np.searchsorted(owners, wanted), np.searchsorted(owners, wanted, side="right"))
+        rows, places = range_positions(np.searchsorted(owners, wanted), np.searchsorted(owners, wanted, side="right"))
         return rows, self._listed_ids[types[places]]
 
     def have(self, entities: Ints, types: Ints) -> Flags:
@@ -123,10 +123,3 @@ class EntityTypes:
             return [np.zeros(0, np.int32)] * 2
         folder = unpack_once(self._index.folder / "listed-types", unpack)
         return [map_array(folder / name, np.int32) for name in LISTED_TYPES.names]
-
-
-def _spans(firsts: Ints, lasts: Ints) -> tuple[Ints, Ints]:
-    """Each position in some ranges, after the number of its range."""
-    starts = starts_of(lasts - firsts)
-    rows = owners_of(starts)
-    return rows, firsts[rows] + np.arange(len(rows)) - starts[rows]

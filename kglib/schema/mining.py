@@ -12,7 +12,7 @@ from kglib.graph.edge_types import backward, forward, inverse, is_backward, rela
 from kglib.graph.sampling import all_edges, sample_edges
 from kglib.schema.axioms import PREFIXES, is_blank
 from kglib.schema.checks import Context
-from kglib.schema.cycles import strong_components
+from kglib.schema.cycles import StrongComponents
 
 LEAST_SHARE = 0.97  # of the cases that a constraint must hold for
 LEAST_CASES = 20
@@ -135,9 +135,9 @@ def _direction(context: Context, edge_type: int) -> Iterator[Constraint]:
             yield Constraint(f"{name} a owl:IrreflexiveProperty", _record(facts, loops, "facts"))
         return
     yield Constraint(f"{name} a owl:AsymmetricProperty", _record(facts, mirrored, "facts"))
-    components = strong_components(index, [edge_type])
+    components = StrongComponents(index, [edge_type])
     for heads, tails in all_edges(graph, edge_type):
-        on_cycles += int((components[heads] == components[tails]).sum())
+        on_cycles += int(components.shared(heads, tails).sum())
     if _holds(facts, on_cycles):
         # OWL has no word for it. The relation itself is not made transitive, which would entail new facts.
         chains = f"<{CHAINS}{quote(index.relations.names[relation_of(edge_type)], safe='')}>"

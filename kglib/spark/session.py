@@ -32,7 +32,8 @@ def session_for_job(name: str, small_input: bool = False) -> Iterator[SparkSessi
         return
     with start_session(name, small_input=small_input) as spark:
         yield spark
-        class_archive.build_in_background(spark)
+        if "PYSPARK_GATEWAY_PORT" not in os.environ:  # a driver that spark-submit started may have no Spark home
+            class_archive.build_in_background(spark)
 
 
 def start_session(name: str, overrides: Mapping[str, str] | None = None, small_input: bool = False) -> SparkSession:

@@ -167,8 +167,15 @@ class SparkTable(Table):
         if self._work is None:
             return self._source
         ship_code(self.spark)
-        work = self._work
-        return self._source.mapInArrow(lambda batches: iter(work(batches)), spark_schema(self.schema))
+        work, names = self._work, self._source.columns
+        source = self._source
+        if any("." in name for name in names):  # PySpark would take a dot for a step into a struct
+            source = source.toDF(*(f"c{number}" for number in range(len(names))))
+
+        def work_by_name(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+            return iter(work(batch.rename_columns(names) for batch in batches))
+
+        return source.mapInArrow(work_by_name, spark_schema(self.schema))
 
     def map(self, work: Work, schema: pa.Schema) -> SparkTable:
         earlier = self._work or partial(_conform, schema=self.schema)

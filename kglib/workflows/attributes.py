@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from kglib.arrays import run_slices
 from kglib.attributes.mapped import attributes_of
-from kglib.attributes.naming import is_naming, plain_name
+from kglib.attributes.naming import naming_order, plain_name
 from kglib.attributes.readings import Kind, Reading, choose_reading, is_empty, read_values
 from kglib.attributes.settings import AttributeSettings
 from kglib.errors import LimitError
@@ -69,7 +69,7 @@ def survey_attributes(
         )
     samples = _sample_values(rows, {row["attribute"]: row["rows"] for row in found})
     typing, readings = {plain_name(name) for name in settings.types}, {}
-    for row in sorted(found, key=lambda row: (not is_naming(row["attribute"]), -row["length"], row["attribute"])):
+    for row in sorted(found, key=lambda row: (naming_order(row["attribute"]), -row["length"], row["attribute"])):
         name = row["attribute"]
         is_type = name == DUMP_TYPES or plain_name(name) in typing
         readings[name] = Reading(Kind.TYPE) if is_type else choose_reading(samples.get(name, []), row["datatype"])

@@ -50,8 +50,9 @@ def complete(
             if test is not None:
                 read_facts(spark, test, settings.input, scratch)
         job = Job(spark, fit(spark, inputs, negatives, settings, folder, decisions), settings)
-        write_decided(job.run.graph, folder)
-        metrics = {"valid": job.run.model.summary["valid"]} if test is None else evaluate(job, test)
-        predictions = fill_gaps(job, Output(folder / PREDICTIONS))
-        suspects = find_suspects(job, Output(folder / SUSPECTS))
-        return write_report(job, metrics, predictions, seconds, suspects=suspects)
+        with job.run.changing():
+            write_decided(job.run.graph, folder)
+            metrics = {"valid": job.run.model.summary["valid"]} if test is None else evaluate(job, test)
+            predictions = fill_gaps(job, Output(folder / PREDICTIONS))
+            suspects = find_suspects(job, Output(folder / SUSPECTS))
+            return write_report(job, metrics, predictions, seconds, suspects=suspects)

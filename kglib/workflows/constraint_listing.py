@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from kglib.columns import PARTS
+from kglib.graph.stored import StoredGraph
 from kglib.io.locations import Location
 from kglib.io.outputs import replacing
 from kglib.io.readers.axioms import parse_axioms
@@ -21,6 +22,7 @@ from kglib.schema.vocabulary import Vocabulary
 from kglib.spark.progress import stage
 from kglib.spark.table import SortKey
 from kglib.spark.tasks import gather, pack, task_count
+from kglib.store.files import read_parquet_files
 from kglib.workflows.job import HELPER_COLUMNS, Job
 from kglib.workflows.queries import with_labels
 
@@ -36,8 +38,9 @@ def export_constraints(job: Job, folder: Location, format: TableFormat) -> dict[
     """Write `schema.ttl` and the table `exceptions` into a folder. Returns how many of each there are."""
     graph, seed = job.run.graph, job.settings.seed
     spark, relations = job.spark_for(graph.sizes.sum() / FACTS_PER_QUERY), graph.relations.to_pylist()
-    names, view, listed = [row["name"] for row in relations], graph.view(spark), graph.shipped(TYPES, spark)
-    listed_types = read_schema(graph).listed_types if has_schema(graph) else []
+    names, view = [row["name"] for row in relations], graph.view(spark)
+    types_table, listed_types = _listed_types(graph)
+    listed = graph.shipped(types_table, spark)
     typing = Schema([], type_relation=type_relation(names, job.settings.input), listed_types=listed_types)
 
     def mine(group: tuple[int, ...]) -> list[tuple[int, list[Constraint]]]:
@@ -69,3 +72,11 @@ def export_constraints(job: Job, folder: Location, format: TableFormat) -> dict[
         table = table.select(*(name for name in table.schema.names if name not in HELPER_COLUMNS))
         count = write_table(table, staging / EXCEPTIONS, format).count()
     return {"constraints": sum(len(found) for _, found in mined), "exceptions": count}
+
+
+def _listed_types(graph: StoredGraph) -> tuple[str, list[str]]:
+    """The table of the types that are no facts, and their names."""
+    if has_schema(graph):
+        return TYPES, read_schema(graph).listed_types
+    files = graph.files("type_names")
+    return "types", read_parquet_files(files, ["name"])["name"].to_pylist() if files else []

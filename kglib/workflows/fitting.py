@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from pyspark.sql import SparkSession
 
 from kglib.columns import PARTS
-from kglib.decisions.history import DECISIONS, NEGATIVES
-from kglib.decisions.stored import history_of, mirrors_of
+from kglib.decisions.history import DECISIONS, NEGATIVES, fingerprint
+from kglib.decisions.stored import HISTORY, applied_to, history_of, mirrors_of, write_history
 from kglib.errors import InputError, RunError
 from kglib.graph.stored import StoredGraph
 from kglib.io.copying import copy_files
@@ -21,6 +21,7 @@ from kglib.kgipsl.stage import PROGRAM_TEXT, checked_rules, read_program
 from kglib.schema.stored import kept_schema
 from kglib.settings import Settings
 from kglib.spark.progress import log
+from kglib.store.parts import RECORD
 from kglib.store.run_folder import OUTDATED
 from kglib.workflows.decided_graph import decide_graph, needs_deciding
 from kglib.workflows.deciding import receive
@@ -120,6 +121,10 @@ def copy_run(run: Run, settings: Settings, target: Location) -> None:
         graph, model = copy.new_part("graph"), copy.new_part("model")
         copy_files(run.graph.folder, graph)
         copy_files(run.model.folder, model)
+        history = history_of(run)  # a store may have received decisions after it made the run
+        if fingerprint(history) != applied_to(run.graph).get("fingerprint"):
+            write_history(history, graph / HISTORY)
+            (graph / RECORD).delete()  # `commit` records the files anew
         from_decisions = {key: run.manifest.get(key, {}) for key in ("measured", "learned")}
         copy.commit(settings=settings.model_dump(), graph=graph.name, model=model.name, **from_decisions)
         copy.drop(*OUTDATED)

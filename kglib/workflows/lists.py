@@ -13,6 +13,7 @@ from kglib.columns import PARTS
 from kglib.decisions.history import ACCEPT, DECISIONS, fact_keys
 from kglib.decisions.precision import Strata, bands_of
 from kglib.errors import OutputError
+from kglib.graph.stored import StoredGraph
 from kglib.io.locations import Location
 from kglib.io.outputs import result_files
 from kglib.spark.engine import Session, spark_for
@@ -49,14 +50,26 @@ def reading_cost(*folders: Location) -> float:
     return sum(sum(folder.sizes().values()) for folder in folders) / BYTES_PER_QUERY
 
 
+def without_values(suspects: Table, graph: StoredGraph) -> Table:
+    """A value that breaks the schema is listed too, but is no fact that could be decided on or looked up."""
+    relations = graph.relations["name"].combine_chunks()
+
+    def keep(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (batch.filter(pc.is_in(batch["relation"], relations)) for batch in batches)
+
+    return suspects.map(keep, suspects.schema)
+
+
 def beside_lists(session: Session, history: pa.Table, run: Location) -> tuple[pa.Table, dict[str, Any]]:
     """The history, with how the run listed its facts; and what the random sample shows of each list that it is from."""
     is_own = pc.equal(history["origin"], DECISIONS)
     keys, measured = pc.if_else(is_own, fact_keys(history), None), {}
     for name in LISTS if pc.any(is_own).as_py() else ():
         try:
-            result_files(run / name)
+            files = result_files(run / name)
         except OutputError:  # absent or edited, so it is not known what was listed
+            continue
+        if not all(file.name.endswith(".parquet") for file in files):  # `predict --format tsv` may write there too
             continue
         listed = read_result(spark_for(session, reading_cost(run / name), run), run / name, LISTED_SCHEMA)
         groups = _groups(listed, pc.unique(keys).drop_null())

@@ -14,19 +14,19 @@ from kglib.decisions.history import ACCEPT, INPUT, REJECT, fact_keys
 from kglib.decisions.in_force import count_decisions, with_decision
 from kglib.errors import OutputError, RunError
 from kglib.io.iris import Iris
-from kglib.io.locations import Location, PathLike, locate
+from kglib.io.locations import Location, PathLike, locate_output
 from kglib.io.outputs import beside, check_writable
 from kglib.io.readers.local import TABLE
 from kglib.io.statements import FILES, StatementFormat, stated, write_statements
 from kglib.io.tables import TableFormat
 from kglib.report.selection import twins_of
-from kglib.spark.engine import running, started
+from kglib.spark.engine import is_local, running, started
 from kglib.spark.progress import log
 from kglib.spark.table import SparkTable, Table, from_arrow, on_engine
 from kglib.store.run_folder import PREDICTIONS
 from kglib.workflows import audit
 from kglib.workflows.deciding import decisions_in_force
-from kglib.workflows.job import Job, Output
+from kglib.workflows.job import Job, Output, temporary_folder
 from kglib.workflows.lists import read_result, reading_cost
 from kglib.workflows.prediction import GAP_ORDER
 
@@ -60,7 +60,7 @@ class Destination:
                 raise OutputError(f"A table of the catalog has no format {format}; name a folder, or leave it out.")
             check_table(self._spark(), self._table)
             return
-        self._folder = locate(out, running(job.session))
+        self._folder = locate_output(out, running(job.session))
         if format in ("nt", "sparql"):
             check_writable(self._folder)
             self._iris = _checked_iris(job)
@@ -77,6 +77,9 @@ class Destination:
         """Where the job is to write its rows: their destination, or a folder that lasts as long as the block."""
         if self.direct is not None:
             yield self.direct
+            return
+        if self._table is not None and is_local(self._job.session):  # the run may be read-only
+            yield Output(temporary_folder() / "rows")
             return
         with beside(self._folder) if self._table is None else self._job.run.scratch() as scratch:
             yield Output(scratch / "rows")
@@ -130,7 +133,12 @@ def stored_list(job: Job, name: str, decisions: pa.Table, output: Output) -> Tab
     folder = job.run.folder / name
     if not folder.exists():
         raise RunError(f"{job.run.folder} has no {name}/, which `run` and `nightly` write; use `predict` or `audit`.")
-    rows, decided = read_result(job.spark_for(reading_cost(folder)), folder), fact_keys(decisions).combine_chunks()
+    rows = read_result(job.spark_for(reading_cost(folder)), folder)
+    if "accepted" not in rows.schema.names:
+        raise RunError(f"{folder} has no column `accepted`, as an earlier release wrote it; use `predict`.")
+    # An accepted fact that only a rule concludes cannot join the graph, so it stays listed.
+    settled = decisions.filter(pc.or_(decisions["matched"], pc.equal(decisions["decision"], REJECT)))
+    decided = fact_keys(settled).combine_chunks()
 
     def undecided(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         return (batch.filter(pc.invert(pc.is_in(fact_keys(batch), decided))) for batch in batches)
@@ -173,5 +181,6 @@ def _deletions(job: Job, decisions: pa.Table, iris: Iris) -> tuple[list[str], li
         if statements:
             deleted.append("\n".join(statements))
         if cause and row["in_dump"]:
-            notes.append(f"Not deleted, since {cause}: {head!r} {relation!r} {tail!r}")
+            # SPARQL expands \uXXXX even in a comment, so a backslash could end the line.
+            notes.append(f"Not deleted, since {cause}: {head!r} {relation!r} {tail!r}".replace("\\", "%5C"))
     return deleted, notes

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from kglib.decisions.fact_set import ids_of
+from kglib.decisions.history import REJECT, fact_keys
 from kglib.decisions.in_force import Decided
 from kglib.kgipsl.stage import JointStage
 from kglib.ranking.calibration import LEAST_PROBABLE
@@ -43,6 +45,17 @@ def obey(rows: Table, decided: Decided) -> Table:
                 yield _with_values(batch.filter(is_rejected), REJECTED)
 
     return rows.map(overrule, schema)
+
+
+def without_rejected_names(rows: Table, decisions: pa.Table) -> Table:
+    """For the facts of a relation that only rules conclude: the graph has no id for it, so they go by their names."""
+    unmatched = decisions.filter(pc.and_not(pc.equal(decisions["decision"], REJECT), decisions["matched"]))
+    rejected = fact_keys(unmatched).combine_chunks()
+
+    def keep(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return (batch.filter(pc.invert(pc.is_in(fact_keys(batch), rejected))) for batch in batches)
+
+    return rows.map(keep, rows.schema) if len(rejected) else rows
 
 
 def _with_values(batch: pa.RecordBatch, values: dict[str, Any]) -> pa.RecordBatch:

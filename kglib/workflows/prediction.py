@@ -25,6 +25,7 @@ from kglib.workflows.checkpoints import temporary_checkpoints
 from kglib.workflows.gap_listing import list_gaps
 from kglib.workflows.inputs import read_queries
 from kglib.workflows.job import Job, Output
+from kglib.workflows.obeying import without_rejected_names
 from kglib.workflows.queries import QUERY_FIELDS, is_known, spread, unknown_part, with_columns, with_ids, with_labels
 from kglib.workflows.schema_checking import closed_by_schema, obeying_schema
 from kglib.workflows.screening import gap_keys
@@ -63,7 +64,7 @@ def fill_gaps(job: Job, output: Output, steps: ListSteps | None = None) -> Table
         most = gaps.total * min(settings.top, USUAL_ANSWERS)
         judged = joint(answers, Purpose.GAPS, most)
         judged = with_labels(obeying_schema(joint, judged, most), model.graph)
-        judged = joint.checked(judged.save(scratch / "unsorted"))
+        judged = without_rejected_names(joint.checked(judged.save(scratch / "unsorted")), job.decisions)
         if gaps.is_screened:
             steps.keep_open(judged, partial(gap_keys, model.graph))
         return output.deliver(judged, GAP_ORDER)

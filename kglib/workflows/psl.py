@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglib.errors import InputError, OutputError, RuleError
-from kglib.io.locations import Location, PathLike, locate
+from kglib.io.locations import Location, PathLike, locate, locate_output
 from kglib.io.outputs import check_writable, replacing
 from kglib.psl.explaining import explanations
 from kglib.psl.grounding import Grounding, ground
@@ -60,8 +60,10 @@ def solve_model(
 
     >>> solve_model(spark, "smokers.json", "out").solution.values("Cancer").show()
     """
-    model, folder = read_model(path, running(spark), data, learn), locate(out, running(spark))
+    model, folder = read_model(path, spark, data, learn), locate_output(out, running(spark))
     check_writable(folder)
+    if "learn" not in model.phase_rules and any(file.uri.startswith(f"{folder.uri}/") for file in model.rule_files):
+        raise OutputError(f"The result would replace the rules in {folder}; copy them out, or name another --out.")
     if model.ignored:
         log.warning("Not honoured in %s: %s.", model.file, ", ".join(model.ignored))
     if model.skips_missing_targets:

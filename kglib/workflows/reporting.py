@@ -113,7 +113,7 @@ def _leading_predictions(job: Job, predictions: Table) -> tuple[Rows, Rows]:
     each = 2 * max(OF_EACH, SHOWN // len(relations))  # every second row may be a mirror
 
     def lead(rows: pa.Table) -> list[pa.Table]:
-        return selection.leading_predictions(rows, GAP_ORDER, each)
+        return [leading[: 2 * SHOWN] for leading in selection.leading_predictions(rows, GAP_ORDER, each)]
 
     new, implied = lead(predictions.map_partitions(lead, predictions.schema).collect())
     return _merged(job, new)[:SHOWN], _merged(job, implied)[:OF_EACH]

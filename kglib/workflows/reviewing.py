@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from kglib.arrays import Ints
 from kglib.decisions.precision import BANDS, bands_of
@@ -21,6 +20,7 @@ from kglib.spark.tasks import gather, task_count
 from kglib.store.run_folder import REVIEW
 from kglib.workflows.deciding import FACTS_PER_QUERY, mirrors_among
 from kglib.workflows.job import Job
+from kglib.workflows.lists import without_values
 
 ROWS_PER_QUERY = 20  # rows of a list that are sorted in the time of one query
 
@@ -36,11 +36,7 @@ def write_review(job: Job, lists: Mapping[ListName, Table]) -> Location:
 def review_items(job: Job, table: Table, list_name: ListName) -> Rows:
     """The rows of a list that the page offers, in its order, with `sampled` and `mirror`."""
     if list_name == "suspects":
-        # A value that breaks the schema is listed too, but is no fact on which one could decide.
-        known = job.run.graph.relations["name"].combine_chunks()
-        table = table.map(
-            lambda batches: (rows.filter(pc.is_in(rows["relation"], known)) for rows in batches), table.schema
-        )
+        table = without_values(table, job.run.graph)
     leading, sample = choose_rows(table, list_name, job.settings.review, job.settings.seed)
     return review_order.mixed(leading, sample, _mirrors(job, {row["relation"] for row in leading + sample}))
 

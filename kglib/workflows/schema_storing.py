@@ -18,7 +18,7 @@ from kglib.graph.stored import StoredGraph
 from kglib.io.readers.axioms import Axiom
 from kglib.io.readers.local import Triples
 from kglib.io.readers.settings import InputSettings
-from kglib.schema.axioms import NO_RELATION, Unused, is_type_assertion, local_name
+from kglib.schema.axioms import NO_RELATION, Unused, is_type_assertion, local_name, spellings
 from kglib.schema.entity_types import LISTED_TYPES, SUBCLASS_RELATIONS, type_relation
 from kglib.schema.rules import Schema
 from kglib.schema.stored import GIVEN, TYPES, VALUES, SchemaView, write_schema
@@ -79,6 +79,7 @@ def store_schema(
             _write_types(spark, graph, schema, types, typed)
             summary["violating_facts"] = count_violating_facts(engine, graph)
             ruled = {step.relation for rule in schema.rules for step in rule.steps}.intersection(attributes)
+            ruled -= {schema.type_relation}  # an attribute of that name gives types
             summary["violating_values"] = _write_violating_values(spark, graph, values, sorted(ruled))
     _announce(summary, classes_without_members(schema, vocabulary))
     return summary
@@ -132,7 +133,7 @@ def _write_types(
 
     parts: list[Table] = [] if listed is None else [SparkTable(listed)]
     if typed:
-        rows = [{"entity": name, "type": own} for term, own in typed for name in {term, local_name(term)}]
+        rows = [{"entity": name, "type": own} for term, own in typed for name in set(spellings(term))]
         parts.append(from_arrow(spark, pa.Table.from_pylist(rows)))
     if parts:
         both = parts[0] if len(parts) == 1 else parts[0].union(parts[1])
@@ -156,7 +157,7 @@ def _write_violating_values(spark: SparkSession, graph: StoredGraph, values: Dat
     if values is None or not ruled:
         return 0
     view, rules = graph.view(spark), SchemaView.of(spark, graph)
-    values = values.where(F.col("attribute").isin(ruled))
+    values = values.where(F.col("attribute").isin(ruled)).select("entity", "attribute", "value")
     partitions = 1 + values.count() // PARTITION_VALUES
     distinct = SparkTable(values.repartition(partitions, "entity").distinct())
     found = distinct.map_partitions(lambda rows: violating_values(rules.open(view.open()), rows), VALUE_ROWS)

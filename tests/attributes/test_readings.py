@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from kglib.attributes.naming import attribute_name, naming_order
 from kglib.attributes.readings import Kind, choose_reading, read_values
 
 
@@ -71,3 +72,28 @@ def test_a_value_that_is_unlike_the_others_is_not_guessed_at():
 )
 def test_anything_else_is_text(texts):
     assert choose_reading(texts).kind == Kind.TEXT
+
+
+def test_an_era_or_a_decade_is_no_unit():
+    years = [str(year) for year in range(1900, 1905)]
+    for text, year in {"44 BC": -43, "1066 AD": 1066, "1960s": 1960}.items():
+        reading, values = read([*years, text])
+        assert (reading.kind, values[-1]) == (Kind.DATE, year)
+
+
+def test_a_rare_unit_is_not_that_of_the_bare_numbers():
+    reading, values = read([*map(str, range(150, 200)), "1.8 m"])
+    assert reading.unit == "" and np.isnan(values[-1]) and values[0] == 150
+
+
+def test_short_years_lie_in_the_past_and_other_digits_are_no_years():
+    assert list(map(int, read(["15-Mar-65", "02-Jan-80", "01-Feb-03", "1 May 2065"])[1])) == [1965, 1980, 2003, 2065]
+    values = read(["1950-07-09", "1960-01-02", "1970-03-04", "1971-03-04", "19500709", "18453"])[1]
+    assert values[4] == values[0] and np.isnan(values[5])
+    assert choose_reading(["1.2.3", "2.10.1", "0.9.12", "3.1.4"]).kind == Kind.TEXT
+
+
+def test_only_a_path_is_cut_to_its_last_part_and_a_name_comes_before_a_title():
+    names = "/people/person/date_of_birth", "http://e/x#birthDate", "TCP/IP", "C#"
+    assert list(map(attribute_name, names)) == ["date of birth", "birth date", "TCP/IP", "C#"]
+    assert sorted(["about", "title", "Name"], key=naming_order) == ["Name", "title", "about"]

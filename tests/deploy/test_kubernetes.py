@@ -39,7 +39,7 @@ def server():
 
 
 def test_a_submission_stays_within_the_role_and_asks_for_disk(server, tmp_path):
-    properties = {"namespace": "kg", "container.image": "kglib:0.1.0", "submission.waitAppCompletion": "false"}
+    properties = {"namespace": "kg", "container.image": "kglib:0.2.0", "submission.waitAppCompletion": "false"}
     options = [f"--conf=spark.kubernetes.{key}={value}" for key, value in properties.items()]
     master = f"--master=k8s://http://127.0.0.1:{server.server_port}"
     succeed(
@@ -56,7 +56,7 @@ def test_a_submission_stays_within_the_role_and_asks_for_disk(server, tmp_path):
 
     bodies = [body for *_, body in server.requests if body]
     driver = next(body for body in bodies if body["kind"] == "Pod")["spec"]["containers"][0]
-    assert driver["image"] == "kglib:0.1.0"
+    assert driver["image"] == "kglib:0.2.0"
     assert {"cpu", "memory", "ephemeral-storage"} <= set(driver["resources"]["requests"])
     (executor_template,) = (body["data"] for body in bodies if "podspec" in body["metadata"]["name"])
     assert "ephemeral-storage" in str(executor_template)

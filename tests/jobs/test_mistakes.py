@@ -1,10 +1,12 @@
 """Each mistake ends in one sentence with its place and its own exit code, and nothing is lost."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kglib import errors
+from kglib import Model, errors
+from kglib.workflows.suspects import find_suspects
 
 FACTS = [("a", "r", "b"), ("b", "r", "c")]
 
@@ -22,6 +24,25 @@ def test_bad_triples_leave_no_folder_and_spare_an_earlier_run(cli, tsv, tmp_path
         assert (code, said in printed, "Traceback" in printed) == (errors.InputError.exit_code, True, False)
     assert not (tmp_path / "run").exists()
     assert listing(model.run.folder.path) == before
+
+
+def test_an_empty_path_does_not_stand_for_the_example(cli, tmp_path):
+    code, printed = cli("run", "--triples", "", "--out", tmp_path / "run")
+    assert (code, "path is empty" in printed) == (errors.InputError.exit_code, True)
+
+
+def test_a_remote_folder_is_not_written_to_local_disk(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for write in (model.save, model.rules, model.constraints):
+        with pytest.raises(errors.OutputError, match="needs Spark"):
+            write("hdfs:///results")
+    assert not listing(tmp_path)
+
+
+def test_a_long_line_is_judged_by_the_jobs_own_limit(cli, tsv, tmp_path):
+    job = "ingest", "--triples", tsv([*FACTS, ("c", "r", "d" + " " * 2**20)]), "--out", tmp_path / "run"
+    assert cli(*job)[0] == errors.LimitError.exit_code
+    assert cli(*job, f"--set=input.max_line_bytes={2**21}")[0] == 0
 
 
 def test_a_bad_test_file_is_found_before_training(cli, tsv, tmp_path):
@@ -74,7 +95,13 @@ def test_a_folder_that_is_no_run_of_this_release_is_refused(cli, tmp_path):
     assert (code, "later kglib" in printed) == (errors.RunError.exit_code, True)
 
 
-def test_a_graph_of_two_facts_runs_to_the_end(cli, tsv, tmp_path):
+def test_a_graph_of_two_facts_runs_to_the_end_under_its_lock(cli, tsv, tmp_path, monkeypatch):
+    def after_a_second_writer(*arguments):
+        with ThreadPoolExecutor() as pool, pytest.raises(errors.BusyError):
+            pool.submit(Model.open(tmp_path / "run").evaluate, tsv(FACTS)).result()
+        return find_suspects(*arguments)
+
+    monkeypatch.setattr("kglib.workflows.complete.find_suspects", after_a_second_writer)
     code, printed = cli(
         "run", "--triples", tsv(FACTS), "--test", tsv([("a", "r", "c")], "test.tsv"), "--out", tmp_path / "run"
     )

@@ -6,7 +6,7 @@ import pytest
 from kglib.errors import SettingsError
 from kglib.io.locations import locate
 from kglib.spark.engine import SMALL_QUERIES, LazySession, spark_for
-from kglib.spark.table import distribute, from_arrow, read_parquet
+from kglib.spark.table import SparkTable, distribute, from_arrow, read_parquet
 from kglib.spark.tasks import gather
 
 ITEMS = pa.list_(pa.struct({"text": pa.string()}))
@@ -52,3 +52,9 @@ def test_only_much_work_starts_spark(monkeypatch):
     monkeypatch.setenv("KGLIB_ENGINE", "local")
     with pytest.raises(SettingsError, match="process"):
         spark_for(lazy, 1)
+
+
+def test_a_column_may_have_a_dot_in_its_name(spark):
+    table, doubled = SparkTable(spark.range(3).toDF("user.id")), pa.schema({"twice": pa.int64()})
+    rows = table.map(lambda batches: (pa.table({"twice": 2 * own["user.id"].to_numpy()}) for own in batches), doubled)
+    assert rows.collect()["twice"].to_pylist() == [0, 2, 4]

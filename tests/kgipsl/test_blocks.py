@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from kglib.kgipsl.clauses import Step
 from kglib.kgipsl.program import MinedRule
+from kglib.schema.rules import Step
 from tests.kgipsl.test_inference import CHAIN, random_case
 
 ONE_TO_ONE = [MinedRule("functional", Step("spouse", backward), (), 99, 100, weight=4.0) for backward in (False, True)]

@@ -7,11 +7,11 @@ import pytest
 from kglib import psl
 from kglib.errors import LimitError, RuleError
 from kglib.graph.adjacency import edge_origins
-from kglib.kgipsl.clauses import Step
 from kglib.kgipsl.grounding import ground
 from kglib.kgipsl.metropolis import both_ways
 from kglib.kgipsl.own_rules import new_relations, own_clauses
 from kglib.kgipsl.program import MinedRule, Program
+from kglib.schema.rules import Step
 from tests.graphs import random_triples
 from tests.psl.exact import ground_slowly, optimum
 

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
-from kglib.kgipsl.clauses import Step
 from kglib.kgipsl.learning import RuleLearner
 from kglib.kgipsl.mining import functional_rules, link_rules, order_rules
 from kglib.kgipsl.program import MinedRule
 from kglib.kgipsl.thresholds import fit_thresholds
 from kglib.ranking.classification import average_precision, classification_metrics, roc_area
+from kglib.schema.rules import Step
 from tests.graphs import index_of
 
 

@@ -13,11 +13,11 @@ from kglib import Model
 from kglib.errors import RuleError
 from kglib.example import world
 from kglib.io.locations import locate
-from kglib.kgipsl.clauses import Step
 from kglib.kgipsl.facts import Facts
 from kglib.kgipsl.program import MinedRule
 from kglib.kgipsl.stage import JointStage, Purpose
 from kglib.ranking.answers import best_answers, gap_queries, judge_facts
+from kglib.schema.rules import Step
 from kglib.spark.table import from_arrow
 from kglib.workflows.run import Run
 from tests.fixtures.archives import unpack_first_release

@@ -43,13 +43,13 @@ def quads(facts):
 def exported(cli, tmp_path):
     """Makes a run of a dump and given predictions, and exports it with decisions. Gives the files and the messages."""
 
-    def export(dump, predictions, decisions):
+    def export(dump, predictions, decisions, *more):
         run = tmp_path / "run"
         assert cli("ingest", "--triples", dump, "--out", run)[0] == 0
         rows = pd.DataFrame([(*fact, flag) for fact, flag in predictions.items()], columns=[*PARTS, "accepted"])
         write_table(LocalTable(pa.Table.from_pandas(rows)), locate(run / "predictions"))
         lines = [(*PARTS, "decision"), *((*fact, decision) for fact, decision in decisions.items())]
-        options = "--run", run, "--decisions", write_facts(tmp_path / "decisions.tsv", lines)
+        options = "--run", run, "--decisions", write_facts(tmp_path / "decisions.tsv", lines), *more
         results = [cli("export", *options, "--out", tmp_path / kind, "--format", kind) for kind in ("nt", "sparql")]
         assert [code for code, _ in results] == [0, 0], results
         files = tmp_path / "nt" / "table.nt", tmp_path / "sparql" / "update.ru"
@@ -124,6 +124,15 @@ def test_an_rdf_graph_gains_what_is_accepted_and_loses_what_people_rejected(expo
         assert set(store) == expected
     assert "only its mirror was rejected" in update.splitlines()[0]
     assert "Left out 1 accepted facts about blank nodes" in printed and "Wrote 3 accepted facts, and 5 rej" in printed
+
+
+def test_no_name_can_end_a_comment(exported, tmp_path):
+    name, knows = r"http://a.org/x\u000ACLEAR", "http://a.org/knows"
+    people = [name, *(f"http://a.org/p{number}" for number in range(39))]
+    stored = [(people[number], knows, people[number ^ 2]) for number in range(40) if number % 10 != 9]
+    dump = write_facts(tmp_path / "dump.tsv", stored)
+    _, update, _ = exported(dump, {stored[1]: False}, {stored[0]: "reject"}, f"--set=output.base_iri={BASE}")
+    assert "x%5C%5Cu000ACLEAR" in update.splitlines()[0] and "\\" not in update
 
 
 @pytest.mark.slow

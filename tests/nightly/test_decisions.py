@@ -16,6 +16,7 @@ from kglib.nightly.job import nightly, rollback
 from kglib.settings import Settings
 from kglib.workflows.decided_graph import decide_graph
 from kglib.workflows.deciding import receive
+from kglib.workflows.detector_training import read_detector
 from kglib.workflows.ingest import Inputs, ingest
 from tests.nightly.nights import PARTS, QUICK, QUICK_OPTIONS, by_fact, live, summary_of, table, write_facts
 
@@ -128,7 +129,9 @@ def test_no_decision_is_lost_to_a_refusal_a_rollback_or_retention(spark, cli, du
     accepted, rejected = reviewed.accepted | pair, reviewed.rejected - pair
     code, printed = cli("rollback", "--store", store)
     assert code == 0 and live(store).name == live(monday).name and "before the latest decisions" in printed
-    assert_obeyed(live(store), accepted, rejected)
+    Model.open(store).save(tmp_path / "copy")
+    for run in (live(store), tmp_path / "copy"):
+        assert_obeyed(run, accepted, rejected)
 
     code, printed = cli(*night)
     assert code == 0 and "1 more match nothing, such as Nobody" in printed
@@ -197,6 +200,15 @@ def test_new_decisions_do_not_bring_a_withdrawn_dump_back(spark, dumps, reviewed
         nightly(spark, dumps / "monday.tsv", store, rejects=frame(TRAIN[:999]), settings=QUICK)
     assert nightly(spark, dumps / "monday.tsv", store, rejects=frame([]), settings=QUICK)["decisions"]["removed"] == 2
     assert_obeyed(store, reviewed.accepted, reviewed.rejected)
+    assert nightly(spark, dumps / "tuesday.tsv", store, settings=QUICK)["status"] == "unchanged"
+
+
+@pytest.mark.slow
+def test_what_decisions_teach_is_learned_again_under_another_missing_share(spark, dumps, reviewed, tmp_path):
+    store = shutil.copytree(reviewed.store, tmp_path / "store")
+    nightly(spark, dumps / "monday.tsv", store, settings=QUICK | {"calibration.missing_share": 1})
+    before, after = (Model.open(own).run.adjustment("predictions") for own in (reviewed.store, store))
+    assert before and after and before != after
 
 
 def test_a_run_takes_false_facts_three_ways_and_keeps_them_for_a_newer_graph(spark, tmp_path):
@@ -205,15 +217,28 @@ def test_a_run_takes_false_facts_three_ways_and_keeps_them_for_a_newer_graph(spa
     triples = pd.concat([frame(TRAIN + relation).assign(truth=1), frame([marked, disputed]).assign(truth=0)])
     decisions = pd.concat([frame([TEST[2]]).assign(decision="accept"), frame(relation).assign(decision="reject")])
     rule = f"Fact(X, 'born_in', Y) -> Fact(X, '{negative[1]}', '{negative[2]}') ."
+    born = next(fact for fact in TRAIN if fact[1] == "born_in")
+    concluded = born[0], "comes_from", born[2]  # by a rule alone, under a relation that the graph lacks
+    decisions = pd.concat([decisions, frame([concluded]).assign(decision="reject")])
+    rule += "\nborn_in(X, Y) -> comes_from(X, Y) ."
     completer = Completer(spark, settings=QUICK | {"detector.facts": 0, "joint.enabled": False})
     model = completer.fit(triples, path=tmp_path / "run", negatives=frame([negative]), decisions=decisions)
     assert_obeyed(tmp_path / "run", with_mirrors([TEST[2]]), {marked, negative, *relation})
     assert model.ask(*disputed)[0].stored
     forcing = Model.open(tmp_path / "run", settings={"joint.enabled": True, "joint.rules": rule})
-    assert negative not in by_fact(forcing.predict().to_pandas(), "accepted")
+    listed = by_fact(forcing.predict().to_pandas(), "accepted")
+    assert not {negative, concluded} & listed.keys() and any(fact[1] == "comes_from" for fact in listed)
     assert not forcing.score(frame([negative])).accepted.any()
     model.update(frame([*TRAIN, *relation, negative])).save(tmp_path / "copy")
     assert_obeyed(tmp_path / "copy", {TEST[2]}, {negative, *relation})
+
+
+@pytest.mark.slow
+def test_rejecting_a_whole_relation_or_half_of_a_pair_does_not_stop_training(spark, tmp_path):
+    odd = [("Tom Alder", "brn_in", "Lyon"), ("Tom Alder", "rival", "Ada Oak"), ("Ada Oak", "rival", "Tom Alder")]
+    decisions = frame(odd[:2]).assign(decision="reject")
+    model = Completer(spark, settings=QUICK).fit(frame(TRAIN + odd), path=tmp_path / "run", decisions=decisions)
+    assert read_detector(model.run.model) and not model.ask(*odd[0])[0].stored
 
 
 def test_a_declared_mirror_counts_although_no_pair_is_stored_both_ways(spark, tmp_path):
@@ -233,6 +258,7 @@ def test_run_measures_the_list_that_it_replaces(cli, tmp_path):
     assert cli(*job)[0] == 0
     sample = table(out).query("accepted").head(20)[PARTS].assign(decision="reject", sampled=True)
     sample.to_csv(tmp_path / "decisions.csv", index=False)
+    assert cli("audit", "--run", out, "--out", out / "suspects", "--format", "tsv", "--budget", 10)[0] == 0
     code, printed = cli(*job, "--decisions", tmp_path / "decisions.csv")
     assert code == 0 and f"random sample of {len(sample)}, 0% of the accepted predictions of run are true" in printed
     assert table(out).merge(sample).empty and len(table(out, "decided").merge(sample[PARTS])) == len(sample)

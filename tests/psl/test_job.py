@@ -44,6 +44,29 @@ def test_solve_explain_and_start_again(cli, tmp_path):
     assert not (out / "SMOKES.txt").exists()
 
 
+def test_partition_folders_are_columns_and_quotes_belong_to_a_constant(tmp_path):
+    pq.write_to_dataset(pa.table({"who": ["a", '"b, c"'], "value": [0, 1]}), tmp_path / "seen", ["value"])
+    (tmp_path / "targets.txt").write_text('a\t0.5\n"b, c"\t0.5\n')
+    predicates = {"Seen/1": {"observations": ["seen"]}, "True/1": {"targets": ["targets.txt"]}}
+    solve_model(None, write_model(tmp_path, ["1: Seen(A) = True(A) ^2"], predicates), tmp_path / "out")
+    assert values_in(tmp_path / "out" / "TRUE.txt") == pytest.approx({("a",): 0, ('"b, c"',): 1}, abs=1e-4)
+
+
+def test_a_warm_start_leaves_an_untouched_target_its_own_value(tmp_path):
+    predicates = {"Seen/1": {"observations": [["a"]]}, "True/1": {"targets": [["a"]]}}
+    solve_model(None, write_model(tmp_path, ["1: Seen(A) -> True(A) ^2"], predicates), tmp_path / "first")
+    predicates["True/1"]["targets"].append(["b", 0.25])
+    model = write_model(tmp_path, ["1: Seen(A) -> True(A) ^2"], predicates)
+    solve_model(None, model, tmp_path / "out", start=tmp_path / "first")
+    assert values_in(tmp_path / "out" / "TRUE.txt")["b",] == 0.25
+
+
+def test_a_blank_path_names_no_data(tmp_path):
+    (tmp_path / "m.psl").write_text("1: !P(A)")
+    (tmp_path / "m.data").write_text("predicates:\n  P/1: open\nobservations:\n  P:\n")
+    assert read_model(tmp_path / "m.psl").predicates[0].observations.entries("infer") == []
+
+
 def test_weights_are_learned_on_one_split_and_used_on_the_other(cli, tmp_path):
     def split(learn, infer):
         return {"learn": [[number, learn(number)] for number in range(40)], "infer": infer}
@@ -60,6 +83,8 @@ def test_weights_are_learned_on_one_split_and_used_on_the_other(cli, tmp_path):
     good, noisy, _ = parse_rules((tmp_path / "out" / "learned.psl").read_text())
     values = values_in(tmp_path / "out" / "TRUE.txt")
     assert good.weight > 2 * noisy.weight and values["101",] > 0.5 > values["100",]
+    again = write_model(tmp_path, "out/learned.psl", predicates, options={"runtime.learn": False})
+    assert "would replace the rules" in cli("psl", again, "--out", tmp_path / "out")[1]
 
 
 def test_sums_and_filters_mean_what_they_do_in_the_reference(tmp_path):

@@ -92,7 +92,7 @@ def test_evidence_gives_the_strong_path_alone_and_owns_up_to_popularity(tmp_path
     for verdict in others:
         [item] = verdict.evidence
         assert item["text"].startswith("only popularity: 3 of 11 others have —of→ land")
-        assert item["text"].endswith("from p0")
+        assert item["text"].endswith("of p0")
 
 
 def test_long_names_are_shortened_to_what_tells_them_apart(tmp_path):

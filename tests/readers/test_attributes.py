@@ -17,6 +17,7 @@ WIKIDATA = "http://www.wikidata.org/"
     ("content", "rows"),
     [
         ("tom\theight\t1.8\nann\tborn\t1970\n", [("ann", "1970", "born"), ("tom", "1.8", "height")]),
+        ("q1\tname\tTom Alder\nq2\tcode\t7\n", [("q1", "Tom Alder", "name"), ("q2", "7", "code")]),
         ("value,Entity,property\n1.8,tom,height\n", [("tom", "1.8", "height")]),
         ("tom\tA tall man, they say\nann\tA  poet\n", [("ann", "A poet"), ("tom", "A tall man, they say")]),
         ('id,summary\ntom,"Tall, they say"\n', [("tom", "Tall, they say")]),

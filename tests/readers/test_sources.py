@@ -252,3 +252,4 @@ def test_the_fingerprint_follows_content_alone(spark, tmp_path, remote):
     ):
         first, same, other = (fingerprint(spark, source) for source in sources)
         assert first == same != other
+    assert fingerprint(spark, f"{remote}/a.gz") == fingerprint(spark, tmp_path / "a.gz")

@@ -1,11 +1,13 @@
 import csv
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 from pyspark.sql import functions as F
 
 from kglib.errors import OutputError
 from kglib.io.locations import locate
+from kglib.io.readers.local import read_local_triples
 from kglib.io.readers.settings import InputSettings
 from kglib.io.readers.sources import read_triples
 from kglib.io.tables import write_table
@@ -50,7 +52,8 @@ def test_a_table_reads_back_as_its_triples(spark, result, scratch, tmp_path, for
 
 
 def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(result, tmp_path):
-    write_table(result, locate(tmp_path / "out"), "csv")
+    returned = write_table(result, locate(tmp_path / "out"), "csv").collect()
+    assert returned["tail"][:4].to_pylist() == NAMES[:4]
     with (tmp_path / "out" / "table.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
     assert [row["tail"] for row in rows[: len(NAMES)]] == ["'=1+1", "'-x", "'@a", "''@a", *NAMES[4:]]
@@ -73,3 +76,8 @@ def test_someone_else_s_files_are_left_alone(result, tmp_path):
     with pytest.raises(OutputError, match=r"table\.csv"):
         write_table(result, locate(tmp_path), "csv")
     assert (tmp_path / "table.csv").read_text() == "mine"
+
+
+def test_a_large_whole_float_is_the_same_name_as_the_integer():
+    table = pa.table({"head": [12345678901, 1], "relation": ["r", "r"], "tail": [12345678901.0, 0.5]})
+    assert read_local_triples(table, InputSettings()).facts["tail"].to_pylist() == ["12345678901", "0.5"]

@@ -8,6 +8,8 @@ import pytest
 
 from kglib import Completer, Model
 from kglib.example import COUNTRIES, world
+from kglib.nightly.job import nightly
+from tests.nightly.nights import QUICK
 
 PARTS = ["head", "relation", "tail"]
 NAMESPACE = "<http://rdf.freebase.com/ns/"
@@ -148,3 +150,27 @@ def test_mined_constraints_come_with_their_exceptions(cli, run, planted, tmp_pat
     assert {
         (fact, title.replace("City", "Town")) for fact, title in planted.items() if fact[1] != "located_in"
     } <= found
+
+
+@pytest.mark.slow
+def test_types_among_the_attributes_are_mined_and_break_nothing(spark, example_run, turtle, tmp_path):
+    model = Model.load(spark, shutil.copytree(str(example_run), tmp_path / "run"))
+    facts = pd.DataFrame(typed_world(), columns=PARTS)
+    are_people = facts["tail"] == "Person"
+    types = facts[are_people].set_axis(["entity", "attribute", "value"], axis=1)
+    model.update(facts[~are_people], attributes=types).constraints(tmp_path / "mined")
+    assert "<born_in> rdfs:domain <Person> ." in (tmp_path / "mined" / "schema.ttl").read_text()
+    model.update(facts[~are_people], attributes=types, schema=turtle(":Person owl:disjointWith :Town ."))
+    assert model.run.graph.summary["schema"]["violating_values"] == 0
+
+
+@pytest.mark.slow
+def test_a_value_that_stays_wrong_is_not_tracked_as_removed(spark, turtle, tmp_path):
+    rows = [("Tom Alder", "height", "1.6", None), ("Tom Alder", "height", "1.7", None)]
+    rows += [("Ada Oak", "height", "2", datatype) for datatype in (None, "http://www.w3.org/2001/XMLSchema#integer")]
+    values = pd.DataFrame(rows, columns=["entity", "attribute", "value", "datatype"])
+    given = {"attributes": values, "schema": turtle(":height a owl:FunctionalProperty ."), "settings": QUICK}
+    for facts in (world().train, [*world().train, *world().valid]):
+        summary = nightly(spark, pd.DataFrame(facts, columns=PARTS), tmp_path / "store", **given)
+    assert summary["schema"]["violating_values"] == 2
+    assert not any(band["removed"] for band in summary["track_record"]["suspects"])

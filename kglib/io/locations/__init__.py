@@ -6,6 +6,7 @@ import os
 import re
 from typing import TYPE_CHECKING
 
+from kglib.errors import OutputError
 from kglib.io.locations.base import Location, PathLike
 from kglib.io.locations.hadoop import HadoopLocation
 from kglib.io.locations.local import LocalLocation, VolumeLocation
@@ -13,7 +14,21 @@ from kglib.io.locations.local import LocalLocation, VolumeLocation
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
-__all__ = ["HadoopLocation", "LocalLocation", "Location", "PathLike", "VolumeLocation", "locate"]
+__all__ = [
+    "HadoopLocation",
+    "LocalLocation",
+    "Location",
+    "PathLike",
+    "VolumeLocation",
+    "is_remote",
+    "locate",
+    "locate_output",
+]
+
+
+def is_remote(path: str) -> bool:
+    """Whether the path names a file system that only Hadoop can open."""
+    return re.match(r"(?!file:)[A-Za-z][\w+.-]*:/", path) is not None
 
 
 def locate(path: PathLike | Location, spark: SparkSession | None = None) -> Location:
@@ -28,3 +43,11 @@ def locate(path: PathLike | Location, spark: SparkSession | None = None) -> Loca
         if not remote.uri.startswith("file:"):
             return remote
     return LocalLocation(re.sub(r"^file:(//|(?=/))", "", text))
+
+
+def locate_output(path: PathLike | Location, spark: SparkSession | None) -> Location:
+    """Like `locate`, but with no session a remote address is refused, not taken for a local folder's name."""
+    location = locate(path, spark)
+    if isinstance(location, LocalLocation) and is_remote(str(path)) and not isinstance(location, VolumeLocation):
+        raise OutputError(f"Writing to {path} needs Spark; open the run with Model.load(spark, path).")
+    return location

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -86,6 +87,12 @@ class Location(ABC):
     def mounted_path(self, on_cluster: bool) -> Path | None:
         """The path at which tasks can open this in place, if there is one."""
         return None
+
+    def sha256(self, start: int) -> str:
+        """The hash of a file's bytes from a position on."""
+        with self.open() as stream:
+            stream.seek(start)
+            return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
 
     def read_json(self) -> Any:
         """The value in a JSON file."""

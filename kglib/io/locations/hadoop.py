@@ -112,6 +112,11 @@ class HadoopLocation(Location):
         with self.java_input() as source, closing(self.jvm.java.io.FileOutputStream(str(target))) as output:
             self.jvm.org.apache.commons.io.IOUtils.copyLarge(source, output)
 
+    def sha256(self, start: int) -> str:
+        with self.java_input() as stream:
+            stream.seek(start)
+            return self.jvm.org.apache.commons.codec.digest.DigestUtils.sha256Hex(stream)
+
     def move_to(self, target: Location) -> None:
         with self._os_errors():
             if target.exists():  # Hadoop would move into a folder that exists

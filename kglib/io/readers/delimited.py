@@ -28,9 +28,9 @@ from kglib.io.readers.rows import ATTRIBUTES, DECISIONS, LABELS, TRIPLES, Malfor
 from kglib.io.readers.settings import SEPARATOR_NAMES, InputSettings
 from kglib.io.readers.tables import columns_in_order
 from kglib.io.readers.tally import Tally
+from kglib.io.tables import ESCAPED_FORMULA
 
 QUOTE = ord('"')
-ESCAPED_FORMULA = r"^'('*\s*[=+\-@])"  # as `io.tables` keeps a name from being taken for a formula
 COULD_BE_ENTITY = r"[a-z]|(entity|node)\d|start|from"
 Rows = dict[int, list[str]]  # the cells of the first rows, by line number
 

@@ -91,7 +91,9 @@ def is_known_header(header: Sequence[str], row_type: RowType) -> bool:
     if row_type == LABELS:
         return all(_label_candidates(header).values())
     if row_type == ATTRIBUTES:
-        return bool(_attribute_candidates(words)["entity"]) and all(len(name.split()) <= 2 for name in header)
+        found = _attribute_candidates(words)
+        is_row = len(header) == 3 and found["entity"] == [1] and not found["attribute"]  # as in Q1, name, Tom Alder
+        return bool(found["entity"]) and not is_row and all(len(name.split()) <= 2 for name in header)
     return bool(_end_pairs(words) and _matching(words, f"{RELATION}|{MAYBE_RELATION}"))
 
 

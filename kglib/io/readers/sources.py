@@ -22,7 +22,7 @@ from kglib.errors import LimitError
 from kglib.io.locations import LocalLocation, Location, PathLike
 from kglib.io.readers.ambiguity import check_column_order
 from kglib.io.readers.axioms import as_axioms
-from kglib.io.readers.files import InputFile, are_parquet, find_files, find_roots, reading
+from kglib.io.readers.files import InputFile, are_parquet, find_files, find_roots
 from kglib.io.readers.folding import fold_dump
 from kglib.io.readers.formats import choose_parsers
 from kglib.io.readers.local import IN_MEMORY, TABLE, Triples, are_small, is_parquet, read_rows
@@ -143,7 +143,10 @@ def fingerprint(spark: SparkSession, source: Source) -> str:
     files = find_files(spark, source)
     if are_parquet(files):
         return _frame_fingerprint(open_parquet(spark, find_roots(spark, source), files).drop(PLACE))
-    if all(isinstance(file.location, LocalLocation) or file.compression not in HADOOP_COMPRESSIONS for file in files):
+    is_one_archive = len(files) == 1 and bool(files[0].compression)  # a single task would have to unpack it all
+    if is_one_archive or all(
+        isinstance(file.location, LocalLocation) or file.compression not in HADOOP_COMPRESSIONS for file in files
+    ):
         return _digest(sorted(map(_file_fingerprint, files)))
     try:
         lines = spark.read.text([file.location.pattern for file in files])
@@ -239,10 +242,8 @@ def _digest(parts: list[str]) -> str:
 
 
 def _file_fingerprint(file: InputFile) -> str:
-    with reading(file, unpack=False) as stream:
-        header = GZIP_HEADER.match(stream.read(2**12))
-        stream.seek(header.end() if header else 0)
-        return hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[call-overload]
+    header = GZIP_HEADER.match(file.peek(0, 2**12))
+    return file.location.sha256(header.end() if header else 0)
 
 
 def _frame_fingerprint(frame: DataFrame) -> str:

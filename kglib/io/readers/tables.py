@@ -6,13 +6,14 @@ from typing import Any
 from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from kglib.errors import InputError
 from kglib.io.readers.blocks import SAMPLE_LINES
 from kglib.io.readers.files import InputFile, reading
 from kglib.io.readers.headers import Columns, FirstValues, columns_by_name, columns_by_position, is_positional
-from kglib.io.readers.rows import ATTRIBUTES, TRIPLES, RowType
+from kglib.io.readers.rows import ATTRIBUTES, MAX_MENTIONS, TRIPLES, RowType
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 NOT_PARQUET = "is not whole Parquet files of one table; copy it again, or name the files with a glob"
@@ -63,9 +64,17 @@ def arrow_columns(table: pa.Table, row_type: RowType, wanted: Sequence[str], pla
 def text_cells(table: pa.Table, columns: Columns, place: str) -> dict[str, pa.Array]:
     """The cells of an Arrow table as text, by role."""
     try:
-        return {role: table[index].cast(pa.string()).combine_chunks() for role, index in columns.positions.items()}
+        return {role: _as_text(table[index]).combine_chunks() for role, index in columns.positions.items()}
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise InputError(f"{place} has a column that is not text ({error}); convert it to strings.") from None
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if not pa.types.is_floating(column.type):
+        return column.cast(pa.string())
+    # Arrow would write the id 12345678901.0 with an exponent.
+    is_whole = pc.and_(pc.equal(pc.floor(column), column), pc.less_equal(pc.abs(column), float(MAX_MENTIONS)))
+    return pc.coalesce(pc.if_else(is_whole, column, None).cast(pa.int64()).cast(pa.string()), column.cast(pa.string()))
 
 
 def from_pandas(frame: Any) -> pa.Table:

@@ -9,8 +9,9 @@ from kglib.arrays import Ints
 from kglib.graph.adjacency import degrees_of, edge_positions, linking_groups
 from kglib.graph.edge_types import inverse, is_backward, relation_of
 from kglib.graph.index import Index
+from kglib.graph.roles import SAMPLED_MEMBERS
 from kglib.graph.wording import Edge, Wording
-from kglib.ranking.errors.survey import ENDS, Survey
+from kglib.ranking.errors.survey import ENDS, SAMPLED_FACTS, Survey
 
 RARE = 0.15  # an objection cites only what at most this share of like cases have
 LEAST_CASES = 10
@@ -66,7 +67,7 @@ class Objector:
     def _opposite(self, fact: Edge) -> Iterator[Objection]:
         opposite = Edge(fact.target, fact.edge_type, fact.source)
         if fact.source != fact.target and self._is_stored(opposite):
-            mutual, others = max(self._survey.linked[inverse(fact.edge_type)] - 2, 0), self._facts - 2
+            mutual, others = max(self._survey.linked[inverse(fact.edge_type)] - 2, 0), max(self._facts - 2, 0)
             text = f"is stored too, and {_record(mutual, others)} other such facts hold both ways"
             yield Objection(
                 "opposite", lambda words: f"{words.chain([opposite])} {text}", [opposite], _share(mutual, others)
@@ -80,7 +81,8 @@ class Objector:
         if len(edge_types) == 0 or fact.source == fact.target:
             return
         together, others = np.maximum(survey.linked[edge_types] - 1, 0), survey.sizes[edge_types] - 1
-        shares = _share(together, np.minimum(others, self._facts))
+        seen = min(1.0, SAMPLED_FACTS / self._facts)  # the survey's sample may miss all pairs of a small relation
+        shares = _share(seen * together, seen * np.minimum(others, self._facts))
         best = np.argmax(shares)
         link, record = fact._replace(edge_type=int(edge_types[best])).forward(), _record(together[best], others[best])
 
@@ -144,7 +146,8 @@ class Objector:
         fitting = np.maximum(self._survey.sharing[side, edge_types] - 1, 0)
         # That few peers stand at this end says little if few entities of any kind do.
         chances = len(graph.members(edge.edge_type)) / self._survey.statistics[f"{end}_new_share"]
-        log_shares = np.log(_share(fitting, np.minimum(peers, chances)))
+        seen = min(1.0, SAMPLED_MEMBERS / len(graph.members(edge.edge_type)))
+        log_shares = np.log(_share(seen * fitting, seen * np.minimum(peers, chances)))
         weights = np.sqrt(graph.group_start[groups + 1] - graph.group_start[groups])
         best = np.argmin(weights * (log_shares - np.log(RARE)))
         trait = Edge(edge.source, int(edge_types[best]), int(graph.neighbour[graph.group_start[groups[best]]]))
