@@ -11,9 +11,9 @@ WORKER_BYTES = GIB * 3 // 4  # one Python worker, without the mapped index
 HEAP_BYTES_PER_CORE = GIB
 JVM_BYTES_OUTSIDE_HEAP = GIB // 2
 SHUFFLE_BYTES_PER_FACT = 20
-RUN_BYTES_PER_FACT = 8
+RUN_BYTES_PER_FACT = 10
 FIXED_SECONDS = 75
-SECONDS_PER_MILLION_FACTS = 0.8  # each host unpacks the index on one core
+SECONDS_PER_MILLION_FACTS = 0.45  # each host builds both views of the index
 BUDGETED_CORE_SECONDS = 500  # training, whose budgets do not grow with the graph
 CORE_SECONDS_PER_MILLION_FACTS = 8.3
 # For each stored fact, as on FB15k-237: its own verdict, and the gaps that come with it, where they pass the screens.

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kglib.arrays import Ints, range_positions
+from kglib.arrays import Ints, distinct, range_positions
 from kglib.graph.adjacency import NO_EDGES, edge_origins, edge_ranges
 from kglib.graph.edge_types import backward, forward
 from kglib.kgipsl.blocks import Block, Blocks, Message, by_block
@@ -116,7 +116,7 @@ def _store(
     targets = targets.take(np.unique(targets.ids, return_index=True)[1])
     if sample is None:
         return FactStore(rules, targets, None, block, only_fresh)
-    edges = np.unique(np.concatenate([NO_EDGES, *sample, *(reply.sample for reply in replies)]))
+    edges = distinct([NO_EDGES, *sample, *(reply.sample for reply in replies)])
     return FactStore(rules, targets, edges, block, only_fresh)
 
 

@@ -35,6 +35,7 @@ class Calibration:
     by_relation: dict[str, float] = field(default_factory=dict)  # the estimates that are not the usual one
     stated_share: float | None = None
     own_log_ratios: dict[str, tuple[float, ...]] = field(default_factory=dict)  # of the larger relations
+    thinly_sampled: list[str] = field(default_factory=list)  # too thinly to show how complete they are
 
     @property
     def missing_share(self) -> float:

@@ -23,6 +23,7 @@ TOP_SLOPE, LEAST_SLOPE = 0.05, 0.005
 STIFFNESS = 0.1, 0.5, 3.0  # for all relations together, whose prior slopes are 1, and then TOP_SLOPE
 OWN_STIFFNESS = 10.0, 1.0, 1.0  # for one relation, whose prior is the curve of all
 LEAST_OWN_FACTS = 20  # sampled, for a relation to get a curve of its own
+THIN_WEIGHT = 10  # with fewer, the sample is thin if each of its facts stands for this many
 RELIABILITY_EDGES = np.concatenate([np.geomspace(1e-6, 0.02, 20, endpoint=False), np.arange(0.02, 1, 0.02)])
 
 
@@ -105,6 +106,11 @@ def refit_curve(prior: Curve, strengths: Floats, stored: Flags, weights: Floats,
     return prior._replace(parameters=fitted.x)
 
 
+def _is_thin(rows: CalibrationRows) -> bool:
+    weights = rows.weights[rows.stored]
+    return len(weights) < LEAST_OWN_FACTS and bool((weights >= THIN_WEIGHT).all())
+
+
 def fit_calibration(
     samples: Sequence[CalibrationSample], names: Sequence[str], stated: float | None, seed: int
 ) -> Fitted:
@@ -129,7 +135,8 @@ def fit_calibration(
         if rows.stored[own].sum() >= LEAST_OWN_FACTS
     }
     unusual = {name: float(share) for name, share in zip(names, shares, strict=True) if share != usual}
-    calibration = Calibration(tuple(curve.knots.tolist()), curve.log_ratios, usual, unusual, stated, own_curves)
+    thin = [name for name, sample in zip(names, samples, strict=True) if _is_thin(sample.rows)]
+    calibration = Calibration(tuple(curve.knots.tolist()), curve.log_ratios, usual, unusual, stated, own_curves, thin)
     counts = np.zeros((4, len(RELIABILITY_EDGES) + 1))
     for name, own in zip(names, by_relation, strict=True):
         probabilities, stored = calibration.probabilities(strengths[own], name), rows.stored[own]

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kglib.arrays import Flags, Floats, Ints, distinct
-from kglib.graph.adjacency import NO_EDGES, Graph, edge_positions
+from kglib.graph.adjacency import NO_EDGES, Graph, edge_positions, lower_bound
 from kglib.graph.index import Index
 from kglib.graph.roles import (
     ALL_DEGREE,
@@ -51,8 +51,11 @@ def _without(entities: Ints, excluded: Ints) -> Ints:
     """Both are sorted. NumPy's set functions would sort again, or fill a table of all entities."""
     kept, count, position = np.empty_like(entities), 0, 0
     for entity in entities:
-        while position < len(excluded) and excluded[position] < entity:
-            position += 1
+        # The steps double, so that a few entities cost little however many are excluded.
+        step = 1
+        while position + step < len(excluded) and excluded[position + step] < entity:
+            step *= 2
+        position = lower_bound(excluded, position, min(position + step, len(excluded)), entity)
         kept[count] = entity
         count += position == len(excluded) or excluded[position] != entity
     return kept[:count]
@@ -77,14 +80,16 @@ def _pool(graph: Graph, role: Role, room: int) -> Ints:
     expected = np.array([expected_missing(role, degree, degree) for degree in range(COUNTED_DEGREES + 1)])
     missing = np.where(degrees < len(expected), expected[np.minimum(degrees, len(expected) - 1)], degrees)
     pool, odds = [_lowest(members, graph.key[members] / 2.0**80 - missing, room)], _missing_odds(graph, role)
+    held = len(pool[0])
     for other in np.argsort(-odds, kind="stable")[: int((odds >= LEAST_MISSING).sum())]:
         outsiders = _without(graph.members(other), members)
         pool.append(outsiders if len(outsiders) <= room else _lowest(outsiders, graph.key[outsiders], room))
-        room -= len(pool[-1])
+        room, held = room - len(pool[-1]), held + len(pool[-1])
         if room <= 0:
             break
-        if sum(map(len, pool)) > 2 * graph.entities:
+        if held > 2 * graph.entities:
             pool = [distinct(pool)]
+            held = len(pool[0])
     return distinct(pool).astype(np.int64)
 
 

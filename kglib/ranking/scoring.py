@@ -24,6 +24,9 @@ from kglib.ranking.settings import ModelSettings
 from kglib.signals import SignalContext
 
 RANKER_COLUMNS = 3  # the first of STRENGTH_FEATURES
+OWN_SHARE, ASKER_DEGREE, BEST_PATH = map(
+    list(STRENGTH_FEATURES).index, ["own_share", "asker_degree", "confidence_best"]
+)
 FAR_BELOW = 0.1  # sharp splits are several times as fast as soft ones, and move a probability by less than this factor
 
 
@@ -74,6 +77,7 @@ class EdgeTypeScorer:
         self.search, self.candidates = Search(shared.signals, context, model.feature_weights), workspace.candidates
         self.ranker = ranker_of(settings)(self.search, model, shared, settings)
         self._relation = index.relations.names[relation_of(edge_type)]
+        self._is_thinly_sampled = self._relation in shared.calibration.thinly_sampled
         self.feature_names = [name for signal in shared.signals for name in signal.features]
         self._rejected = decided.rejected.along(edge_type)
         self._adjustment = decided.predictions and decided.predictions.of_relation(self._relation, self.feature_names)
@@ -132,12 +136,24 @@ class EdgeTypeScorer:
 
     def _probabilities(self, assessment: Assessment, corrections: Floats) -> Floats:
         strengths = assessment.features[:, 0] + corrections.astype(np.float64)
-        probabilities = self.shared.calibration.probabilities(strengths, self._relation) * assessment.premise_confidence
+        probabilities = self.shared.calibration.probabilities(strengths, self._relation)
+        if self._is_thinly_sampled:
+            probabilities = np.minimum(probabilities, self._upper_limits(assessment))
+        probabilities *= assessment.premise_confidence
         if self._adjustment:
             adjusted = self._adjustment.probabilities(probabilities, assessment.signal_features, assessment.implied)
             probabilities = np.minimum(adjusted, MOST_PROBABLE)
         probabilities[assessment.rejected] = LEAST_PROBABLE
         return probabilities
+
+    def _upper_limits(self, assessment: Assessment) -> Floats:
+        """In a relation that is more complete than it is taken to be, all answers of its few gaps would seem sure."""
+        features, graph = assessment.features.astype(np.float64), self.index.graph
+        usual_degree = graph.edge_counts[self.edge_type] / max(len(graph.members(self.edge_type)), 1)
+        missing_share = self.shared.calibration.share_of(self._relation)
+        shares, degrees = np.exp(features[:, OWN_SHARE]), np.expm1(features[:, ASKER_DEGREE])
+        limits = shares * (1 + missing_share * np.maximum(degrees + usual_degree - 1, 0))
+        return np.where(assessment.implied, 1.0, np.maximum(limits, features[:, BEST_PATH]).clip(LEAST_PROBABLE))
 
 
 class Scorer:

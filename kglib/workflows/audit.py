@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterable, Iterator
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kglib.arrays import Flags, Floats, Ints
+from kglib.arrays import Floats
 from kglib.columns import PARTS
 from kglib.graph.edge_types import is_backward
 from kglib.graph.splits import hash_fractions
@@ -27,6 +28,7 @@ from kglib.workflows.schema_checking import violating_facts, violation_test, wit
 ORDER: list[SortKey] = [(column, "ascending") for column in ("violation", "probability", "score", *PARTS)]
 AUDIT_SALT = 2**32  # above every salt of a hold-out, so that the two samples are independent
 FEW_ANSWERS = 5  # a sample takes a query's answers all or none if it has this few as a rule: they may be rivals
+HEAD, TAIL, BOTH_ENDS = range(3)
 SLICE_FACTS = 400  # a relation with more is spread over tasks
 QUERIES_PER_FACT = 3
 SCANNED_PER_QUERY = 500  # stored facts that are looked through for a sample in the time of one query
@@ -60,11 +62,16 @@ def drawn_facts(joint: JointStage, share: float, slice_facts: int = SLICE_FACTS)
     """A share of the stored facts and all that violate the schema, in slices."""
     view, sizes, violating = joint.view, joint.graph.sizes, violation_test(joint)
 
-    def draw(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.Table]:
+    def draw(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        scorer = view.scorer
+        deciding_end = cache(partial(_deciding_end, scorer))  # a batch may hold a few facts each of many relations
         for batch in batches:
-            for relation, rows in groups_of(pa.table(batch), "relation"):
-                drawn = _drawn(view.scorer, relation, rows["head"].to_numpy(), rows["tail"].to_numpy(), share)
-                yield rows.filter(drawn | violating(rows))
+            heads, relations, tails = (batch[part].to_numpy() for part in PARTS)
+            distinct, places = np.unique(relations, return_inverse=True)
+            ends = np.array([deciding_end(relation) for relation in distinct.tolist()])[places]
+            first, second = np.where(ends == TAIL, tails, heads), np.where(ends == HEAD, heads, tails)
+            drawn = hash_fractions(scorer.index, relations, first, second, AUDIT_SALT + scorer.settings.seed) < share
+            yield batch.filter(drawn | violating(pa.table(batch)))
 
     facts = joint.graph.table(joint.spark, "facts", stored_schema(joint.graph))
     counts = np.ceil(np.minimum(sizes, share * sizes + violating_facts(joint.graph))).astype(int).tolist()
@@ -98,8 +105,9 @@ def cases_of(rows: pa.Table) -> Cases:
     return Cases.stored(*(rows[end].to_numpy().astype(np.int64) for end in ("head", "tail")))
 
 
-def _drawn(scorer: Scorer, relation: int, heads: Ints, tails: Ints, share: float) -> Flags:
-    edge_type = scorer.asking_edge_type(relation)
-    if scorer.index.graph.edge_counts[edge_type] < FEW_ANSWERS * len(scorer.index.graph.members(edge_type)):
-        heads = tails = tails if is_backward(edge_type) else heads
-    return hash_fractions(scorer.index, relation, heads, tails, AUDIT_SALT + scorer.settings.seed) < share
+def _deciding_end(scorer: Scorer, relation: int) -> int:
+    """The end by whose name a fact of the relation is drawn."""
+    edge_type, graph = scorer.asking_edge_type(relation), scorer.index.graph
+    if graph.edge_counts[edge_type] >= FEW_ANSWERS * len(graph.members(edge_type)):
+        return BOTH_ENDS
+    return TAIL if is_backward(edge_type) else HEAD

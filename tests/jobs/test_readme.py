@@ -18,7 +18,7 @@ def test_the_commands(cli, tsv, facts, tmp_path, monkeypatch):
             *(tmp_path / word if word in ("facts.tsv", "my-run", "suspects") else word for word in shlex.split(command))
         )
         assert code == 0, printed
-    assert len((tmp_path / "suspects" / "table.tsv").read_text().splitlines()) == 1 + len(facts)
+    assert len((tmp_path / "verdicts" / "table.tsv").read_text().splitlines()) == 1 + len(facts)
     assert (tmp_path / "my-run" / "report.html").exists()
 
 

@@ -8,9 +8,12 @@ import pytest
 from kglib.graph.wording import LONGEST_TEXT
 from kglib.hiri.model import untrained_paths
 from kglib.hiri.trie import pad
+from kglib.hiri.walker import Workspace
 from kglib.ranking import gaps
+from kglib.ranking.calibration import Calibration
 from kglib.ranking.gaps import all_plausible_entities, plausible_entities, sample_entities
 from kglib.ranking.protocol import Popularity
+from kglib.ranking.scoring import EdgeTypeScorer
 from kglib.ranking.search import best_places
 from kglib.ranking.settings import ModelSettings
 from kglib.ranking.verdicts import Judge
@@ -93,6 +96,17 @@ def test_evidence_gives_the_strong_path_alone_and_owns_up_to_popularity(tmp_path
         [item] = verdict.evidence
         assert item["text"].startswith("only popularity: 3 of 11 others have —of→ land")
         assert item["text"].endswith("of p0")
+
+
+def test_the_answers_of_a_thinly_sampled_relation_share_one_probability(tmp_path):
+    triples = [(f"p{n}", "of", f"land{n % 4}") for n in range(1, 12)] + [("p0", "knows", "p1")]
+    index, totals = index_of(triples, tmp_path), []
+    for thin in ([], ["of"]):
+        own = scorer_of(index, 2 * index.relations.find("of"))
+        shared = replace(own.shared, calibration=Calibration(log_ratios=(9.0, 9.0), thinly_sampled=thin))
+        scorer = EdgeTypeScorer(index, own.edge_type, own.model, shared, own.settings, Workspace())
+        totals.append(sum(verdict.probability for verdict in Judge(scorer).best(index.entities.find("p0"), 4)))
+    assert totals[0] > 3.9 and 0.2 < totals[1] <= 1
 
 
 def test_long_names_are_shortened_to_what_tells_them_apart(tmp_path):

@@ -10,6 +10,7 @@ from kglib.graph.edge_types import forward
 from kglib.hiri.trie import pad
 from kglib.hiri.walker import Workspace
 from kglib.ranking.errors.lookups import Cases
+from kglib.ranking.gaps import _without
 from kglib.ranking.screening import facts, gaps
 from kglib.ranking.screening.pair_walks import walk_probabilities
 from kglib.ranking.screening.screen import fit_screen
@@ -77,3 +78,10 @@ def test_a_screen_keeps_its_recall_on_new_rows_however_little_it_can_tell(noise,
     assert passed[wanted].mean() >= 0.95
     assert passed.mean() <= most_passed
     assert passed.mean() == pytest.approx(screen.passed_share, abs=0.06)
+
+
+@pytest.mark.parametrize("sizes", [(0, 5), (5, 0), (3, 900), (900, 3), (500, 500)])
+def test_entities_without_the_excluded_equal_a_set_difference(sizes):
+    random = np.random.default_rng(0)
+    entities, excluded = (np.sort(random.choice(1000, size, replace=False)) for size in sizes)
+    assert _without(entities, excluded).tolist() == np.setdiff1d(entities, excluded).tolist()
