@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.events import Effort, logged
 from benchmarks.generator import generate
 from benchmarks.measuring import print_table
+from kglib.graph.edge_types import inverse
 from kglib.io.locations import locate
 from kglib.ranking.answers import gap_queries
 from kglib.ranking.verdicts import Judge
@@ -25,42 +26,36 @@ TIMED_QUERIES = 400
 CAPS = "--set=predict.budget=100000", "--set=suspects.budget=1000"
 
 
-def query_times(folder):
+def query_times(scorer):
     """CPU milliseconds for a gap query with its evidence, and for the slowest query from a relation's largest hub.
 
     A first round of other queries maps the index's pages, as the start of a night does.
     """
+    index, graph = scorer.index, scorer.index.graph
+
+    def milliseconds(edge_type, entities):
+        judge, started = Judge(scorer.of(edge_type)), time.process_time()
+        for entity in entities:
+            judge.best(entity, 10, 0.1)
+        return 1000 * (time.process_time() - started) / len(entities)
+
+    relations = [index.relations.find(f"r{number}") for number in TIMED_RELATIONS]
+    gaps = dict(gap_queries(scorer, relation, TIMED_QUERIES) for relation in relations)
+    gaps = {edge_type: entities for edge_type, entities in gaps.items() if len(entities) > 1}
+    _, usual = ([milliseconds(own, entities[half::2].tolist()) for own, entities in gaps.items()] for half in (0, 1))
+    hubs = {own: int(graph.members(own)[graph.degrees(own).argmax()]) for own in map(inverse, gaps)}
+    return np.mean(usual), max(milliseconds(edge_type, [hub] * 5) for edge_type, hub in hubs.items())
+
+
+def index_figures(folder):
+    """The size of the edges, without the names, and the times of queries."""
     run = Run.open(locate(folder))
-    view = run.model.view(None, run.graph.view(None), run.settings())
     with tempfile.TemporaryDirectory() as unpacked:
-        scorer = view.open(Path(unpacked))
-        index, graph = scorer.index, scorer.index.graph
-
-        def milliseconds(edge_type, entities):
-            judge, started = Judge(scorer.of(edge_type)), time.process_time()
-            for entity in entities:
-                judge.best(entity, 10, 0.1)
-            return 1000 * (time.process_time() - started) / len(entities)
-
-        relations = [index.relations.find(f"r{number}") for number in TIMED_RELATIONS]
-        gaps = dict(gap_queries(scorer, relation, TIMED_QUERIES) for relation in relations)
-        edge_types = list(gaps)
-        _, usual = (
-            [milliseconds(edge_type, gaps[edge_type][half::2].tolist()) for edge_type in edge_types] for half in (0, 1)
-        )
-        hubs = {
-            edge_type ^ 1: int(graph.members(edge_type ^ 1)[graph.degrees(edge_type ^ 1).argmax()])
-            for edge_type in edge_types
-        }
-        return np.mean(usual), max(milliseconds(edge_type, [hub] * 5) for edge_type, hub in hubs.items())
-
-
-def index_bytes_per_fact(folder):
-    """Of the edges, without the names."""
-    stored = Run.open(locate(folder)).graph
-    with tempfile.TemporaryDirectory() as unpacked:
-        graph = stored.view(None).open(Path(unpacked)).graph._replace(key=None, in_hash_order=None)
-        return sum(array.nbytes for array in graph if array is not None) / stored.summary["facts"]
+        scorer = run.model.view(None, run.graph.view(None), run.settings()).open(Path(unpacked))
+        edges = scorer.index.graph._replace(key=None, in_hash_order=None)
+        size = sum(array.nbytes for array in edges if array is not None) / run.graph.summary["facts"]
+        usual, hub = query_times(scorer)
+    return {"index, bytes a fact": size, "gap query, ms": usual, "hub query, ms": hub}
 
 
 def print_stages(night, efforts):
@@ -94,10 +89,9 @@ def main(work, sizes, relations):
             "the driver's Python, GB": peak.driver_gb,
             "disk, GB": peak.disk_gb,
             "store, GB": sum(file.stat().st_size for file in store.rglob("*")) / 1e9,
-            "index, bytes a fact": index_bytes_per_fact(run),
             "validation MRR": valid["mrr"],
             "popularity's MRR": valid["popularity"]["mrr"],
-            **dict(zip(("gap query, ms", "hub query, ms"), query_times(run), strict=True)),
+            **index_figures(run),
         }
         print_table([f"{facts:,} facts", ""], [[name, f"{figure:.4g}"] for name, figure in figures.items()])
 
