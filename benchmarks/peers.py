@@ -6,6 +6,7 @@ The peer's Python needs PyClause. Rules that an earlier call learned for as many
 """
 
 import os
+import subprocess
 from pathlib import Path
 
 import click
@@ -28,15 +29,11 @@ def learn_rules(folder, jar, seconds):
             "WORKER_THREADS": os.cpu_count(),
         }
         (folder / "learn.properties").write_text("".join(f"{key} = {value}\n" for key, value in properties.items()))
-        measure(
-            "java",
-            "-Xmx8g",
-            "-cp",
-            jar,
-            "de.unima.ki.anyburl.Learn",
-            folder / "learn.properties",
-            log=folder / "learn.log",
-        )
+        command = ["java", "-Xmx8g", "-cp", jar, "de.unima.ki.anyburl.Learn", folder / "learn.properties"]
+        with (folder / "learn.log").open("w") as log:
+            subprocess.run(command, stdout=log, stderr=log)  # its exit code is not 0 even when it has finished
+        if not rules[-1].exists():
+            raise click.ClickException(f"AnyBURL wrote no rules; see {folder / 'learn.log'}.")
     return rules
 
 
