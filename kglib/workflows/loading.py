@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kglib.columns import PARTS
-from kglib.decisions.history import ACCEPT, INPUT, REJECT, fact_keys
+from kglib.decisions.history import ACCEPT, INPUT, REJECT
 from kglib.decisions.in_force import count_decisions, with_decision
 from kglib.errors import OutputError, RunError
 from kglib.io.iris import Iris
@@ -28,6 +28,7 @@ from kglib.workflows import audit
 from kglib.workflows.deciding import decisions_in_force
 from kglib.workflows.job import Job, Output, temporary_folder
 from kglib.workflows.lists import read_result, reading_cost
+from kglib.workflows.obeying import without_facts
 from kglib.workflows.prediction import GAP_ORDER
 
 if TYPE_CHECKING:
@@ -138,13 +139,8 @@ def stored_list(job: Job, name: str, decisions: pa.Table, output: Output) -> Tab
         raise RunError(f"{folder} has no column `accepted`, as an earlier release wrote it; use `predict`.")
     # An accepted fact that only a rule concludes cannot join the graph, so it stays listed.
     settled = decisions.filter(pc.or_(decisions["matched"], pc.equal(decisions["decision"], REJECT)))
-    decided = fact_keys(settled).combine_chunks()
-
-    def undecided(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return (batch.filter(pc.invert(pc.is_in(fact_keys(batch), decided))) for batch in batches)
-
     order = [key for key in (GAP_ORDER if name == PREDICTIONS else audit.ORDER) if key[0] in rows.schema.names]
-    return output.deliver(rows.map(undecided, rows.schema) if len(decided) else rows, order)
+    return output.deliver(without_facts(rows, settled), order)
 
 
 def _accepted(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -50,12 +50,17 @@ def obey(rows: Table, decided: Decided) -> Table:
 def without_rejected_names(rows: Table, decisions: pa.Table) -> Table:
     """For the facts of a relation that only rules conclude: the graph has no id for it, so they go by their names."""
     unmatched = decisions.filter(pc.and_not(pc.equal(decisions["decision"], REJECT), decisions["matched"]))
-    rejected = fact_keys(unmatched).combine_chunks()
+    return without_facts(rows, unmatched)
+
+
+def without_facts(rows: Table, facts: pa.Table) -> Table:
+    """The rows that name none of these facts."""
+    keys = fact_keys(facts).combine_chunks()
 
     def keep(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return (batch.filter(pc.invert(pc.is_in(fact_keys(batch), rejected))) for batch in batches)
+        return (batch.filter(pc.invert(pc.is_in(fact_keys(batch), keys))) for batch in batches)
 
-    return rows.map(keep, rows.schema) if len(rejected) else rows
+    return rows.map(keep, rows.schema) if len(keys) else rows
 
 
 def _with_values(batch: pa.RecordBatch, values: dict[str, Any]) -> pa.RecordBatch:
