@@ -29,11 +29,11 @@ class Effort:
         if event["Task Type"] == "ShuffleMapTask":
             self.shuffles.add(event["Stage ID"])
 
-    def busiest(self):
-        """Of the Spark stage with the most work: its seconds, and its longest task over the median one."""
+    def skew(self):
+        """In the Spark stage with the most work, the longest task over the median one."""
         spans = max(self.tasks.values(), key=lambda spans: sum(end - start for start, end in spans))
-        (starts, ends), taken = zip(*spans, strict=True), [end - start for start, end in spans]
-        return max(ends) - min(starts), max(taken) / statistics.median(taken)
+        taken = [end - start for start, end in spans]
+        return max(taken) / statistics.median(taken)
 
 
 def read_efforts(file):
@@ -49,18 +49,23 @@ def read_efforts(file):
     return dict(efforts)
 
 
-def speed_up(efforts, seconds, cores):
-    """A job's work over its critical path on so many cores.
+def task_seconds(effort):
+    return sum(end - start for spans in effort.tasks.values() for start, end in spans)
 
-    All time in which no task ran counts as serial. A Spark stage takes at least its longest task, and none overlap.
-    """
-    stages = [spans for effort in efforts.values() for spans in effort.tasks.values()]
-    serial, latest = seconds, 0
-    for start, end in sorted(span for spans in stages for span in spans):
-        serial -= max(end - max(start, latest), 0)
+
+def critical_path(effort, cores):
+    """Its seconds on so many cores. A Spark stage takes at least its longest task, and no two stages overlap."""
+    taken = [[end - start for start, end in spans] for spans in effort.tasks.values()]
+    return sum(max(*own, sum(own) / cores) for own in taken)
+
+
+def idle_seconds(efforts, seconds):
+    """Of a job that took so many seconds, those in which no task ran."""
+    latest = 0
+    for start, end in sorted(span for effort in efforts.values() for spans in effort.tasks.values() for span in spans):
+        seconds -= max(end - max(start, latest), 0)
         latest = max(latest, end)
-    taken = [[end - start for start, end in spans] for spans in stages]
-    return (serial + sum(map(sum, taken))) / (serial + sum(max(*own, sum(own) / cores) for own in taken))
+    return seconds
 
 
 def logged(*arguments, log, conf=None):

@@ -1,6 +1,6 @@
 """Times a first night with full coverage, and then the night after 0.5% of the facts changed: carrying over, and not.
 
-python -m benchmarks.nights WORK DATA/debian [--plan-for 64] [--set KEY=VALUE]
+python -m benchmarks.nights WORK DATA/debian [--set KEY=VALUE]
 
 The graph is a data set's folder. Half of the change is facts that come, and half is facts that go.
 """
@@ -14,8 +14,7 @@ import click
 import pandas as pd
 
 from benchmarks.calibration import whole_graph
-from benchmarks.events import logged, speed_up
-from benchmarks.measuring import print_table
+from benchmarks.measuring import kglib, print_table
 from benchmarks.splits import PARTS, among
 
 CHANGED_SHARE = 0.005
@@ -26,17 +25,15 @@ def live_run(store):
     return store / "runs" / (store / "CURRENT").read_text().strip()
 
 
-def night(dump, store, options, cores):
+def night(dump, store, options):
     """A row of its figures."""
-    spark = {"spark.default.parallelism": cores} if cores else {}
-    measured, efforts = logged("nightly", "--dump", dump, "--store", store, *options, log=f"{store}.log", conf=spark)
+    measured = kglib("nightly", "--dump", dump, "--store", store, *options, log=f"{store}.log")
     coverage = json.loads((store / "summary.json").read_text())["coverage"]
     gaps, facts = (measured.stages[name] for name in STAGES)
     rates = coverage["gaps_asked"] / gaps / os.cpu_count(), coverage["facts_judged"] / facts / os.cpu_count()
     counts = ("gaps_asked", "gaps_asked_in_full", "gaps_carried_over", "facts_judged_in_full", "facts_carried_over")
     figures = measured.seconds, gaps, facts, *rates, *map(coverage.get, counts)
     row = [store.name, *(f"{figure:,.0f}" for figure in figures)]
-    row.append(f"{speed_up(efforts, measured.seconds, cores):.1f}" if cores else "")
     click.echo(f"{row} {measured.stages}", err=True)
     return row
 
@@ -56,21 +53,20 @@ def agreement(carrying, full):
 @click.command(help=__doc__)
 @click.argument("work", type=Path)
 @click.argument("data", type=Path)
-@click.option("--plan-for", "cores", type=int, help="Cut the work into tasks for so many cores, and project its gain.")
 @click.option("--set", "settings", multiple=True, metavar="KEY=VALUE")
-def main(work, data, cores, settings):
+def main(work, data, settings):
     work.mkdir(parents=True)
     facts, options = whole_graph(data).sample(frac=1, random_state=0), [f"--set={change}" for change in settings]
     moved = round(CHANGED_SHARE * len(facts) / 2)
     facts[moved:].to_parquet(before := work / "before.parquet", index=False)
     facts[:-moved].to_parquet(after := work / "after.parquet", index=False)
-    rows = [night(before, work / "first", options, cores)]
+    rows = [night(before, work / "first", options)]
     carrying, full = (shutil.copytree(work / "first", work / name) for name in ("carrying", "full"))
-    rows.append(night(after, carrying, options, cores))
-    rows.append(night(after, full, [*options, "--set=nightly.refresh_days=0"], cores))
+    rows.append(night(after, carrying, options))
+    rows.append(night(after, full, [*options, "--set=nightly.refresh_days=0"]))
     times = ["all, s", "gaps, s", "facts, s", "gaps a second a core", "facts a second a core"]
     counts = ["gaps", "asked in full", "carried over", "facts judged in full", "carried over"]
-    print_table(["night", *times, *counts, "projected gain"], rows)
+    print_table(["night", *times, *counts], rows)
     print_table(
         ["the full night's", "rows", "that the other has", "of the other's, that it has"], agreement(carrying, full)
     )

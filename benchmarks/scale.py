@@ -63,7 +63,7 @@ def print_stages(night, efforts):
     for name, seconds in night.stages.items():
         effort = efforts.get(name, Effort())
         start, end = min(effort.times, default=end), max(effort.times, default=end + seconds)
-        peak, skew = night.peak(start, end), effort.busiest()[1] if effort.times else math.nan
+        peak, skew = night.peak(start, end), effort.skew() if effort.times else math.nan
         sizes = peak.memory_gb, effort.shuffled_gb, peak.disk_gb, effort.to_driver_mb, skew
         rows.append([name, f"{seconds:.1f}", *(f"{size:.1f}" for size in sizes)])
     header = ["stage", "s", "memory, GB", "shuffled, GB", "disk, GB", "to the driver, MB", "longest task over median"]

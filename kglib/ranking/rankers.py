@@ -152,9 +152,9 @@ class Reranker(Ranker):
         corrections = evaluate(self.shared.ranker, features)
         uncorrected = first_scores[places].astype(np.float64)
         listed = uncorrected + corrections
-        # Only a likely answer's probability needs to be steady, and those are few.
+        # Only a likely answer's probability needs to be steady, and the other direction gives no probabilities.
         likely = listed - _log_sum_exp(listed) + rate > self.shared.log_held_share + LIKELY_STRENGTH
-        if likely.any():
+        if self.model.asks_gaps and likely.any():
             listed[likely] = uncorrected[likely] + evaluate_softly(self.shared.ranker, features[likely])
         # Below the shortlist its order is kept, at the level of its last quarter.
         last_quarter = np.sort(corrections[3 * len(places) // 4 :])

@@ -22,11 +22,13 @@ from kglib.ranking.relations import RelationModel, RelationModels, relation_mode
 from kglib.ranking.search import Search, best_places
 from kglib.ranking.settings import ModelSettings
 from kglib.signals import SignalContext
+from kglib.signals.signal import STRONG
 
 RANKER_COLUMNS = 3  # the first of STRENGTH_FEATURES
 OWN_SHARE, ASKER_DEGREE, BEST_PATH = map(
     list(STRENGTH_FEATURES).index, ["own_share", "asker_degree", "confidence_best"]
 )
+ROOTS_OF_BEST_RULES = [list(STRENGTH_FEATURES).index(name) for name in ("asker_rule_best", "answer_rule_best")]
 FAR_BELOW = 0.1  # sharp splits are several times as fast as soft ones, and move a probability by less than this factor
 
 
@@ -78,6 +80,7 @@ class EdgeTypeScorer:
         self.ranker = ranker_of(settings)(self.search, model, shared, settings)
         self._relation = index.relations.names[relation_of(edge_type)]
         self._is_thinly_sampled = self._relation in shared.calibration.thinly_sampled
+        self._usual_degree = index.graph.edge_counts[edge_type] / max(len(index.graph.members(edge_type)), 1)
         self.feature_names = [name for signal in shared.signals for name in signal.features]
         self._rejected = decided.rejected.along(edge_type)
         self._adjustment = decided.predictions and decided.predictions.of_relation(self._relation, self.feature_names)
@@ -137,8 +140,7 @@ class EdgeTypeScorer:
     def _probabilities(self, assessment: Assessment, corrections: Floats) -> Floats:
         strengths = assessment.features[:, 0] + corrections.astype(np.float64)
         probabilities = self.shared.calibration.probabilities(strengths, self._relation)
-        if self._is_thinly_sampled:
-            probabilities = np.minimum(probabilities, self._upper_limits(assessment))
+        probabilities = np.minimum(probabilities, self._upper_limits(assessment))
         probabilities *= assessment.premise_confidence
         if self._adjustment:
             adjusted = self._adjustment.probabilities(probabilities, assessment.signal_features, assessment.implied)
@@ -148,12 +150,14 @@ class EdgeTypeScorer:
 
     def _upper_limits(self, assessment: Assessment) -> Floats:
         """In a relation that is more complete than it is taken to be, all answers of its few gaps would seem sure."""
-        features, graph = assessment.features.astype(np.float64), self.index.graph
-        usual_degree = graph.edge_counts[self.edge_type] / max(len(graph.members(self.edge_type)), 1)
+        features = assessment.features.astype(np.float64)
         missing_share = self.shared.calibration.share_of(self._relation)
         shares, degrees = np.exp(features[:, OWN_SHARE]), np.expm1(features[:, ASKER_DEGREE])
-        limits = shares * (1 + missing_share * np.maximum(degrees + usual_degree - 1, 0))
-        return np.where(assessment.implied, 1.0, np.maximum(limits, features[:, BEST_PATH]).clip(LEAST_PROBABLE))
+        limits = shares * (1 + missing_share * np.maximum(degrees + self._usual_degree - 1, 0))
+        support = features[:, BEST_PATH]
+        if not self._is_thinly_sampled:  # the sample vouches for whatever a path or a rule of note supports
+            support = np.maximum(support, features[:, ROOTS_OF_BEST_RULES].max(axis=1) ** 2) / STRONG
+        return np.where(assessment.implied, 1.0, np.maximum(limits, support).clip(LEAST_PROBABLE))
 
 
 class Scorer:

@@ -20,7 +20,7 @@ from kglib.workflows.carrying import ListSteps
 from kglib.workflows.checkpoints import Checkpoints
 from kglib.workflows.queries import QUERY_FIELDS, SLICE_ROWS, with_slices
 from kglib.workflows.screening import (
-    LEAST_GAP_SAMPLES,
+    GAP_MARGIN,
     SCREENED_PER_QUERY,
     ScreenPlan,
     draw_gaps,
@@ -48,7 +48,7 @@ def list_gaps(joint: JointStage, settings: Settings, budgets: Ints, steps: ListS
     queries = _plausible_gaps(joint, budgets, is_capped, steps.checkpoints)
     counts = queries.count_by("edge_type")
     asked, carried, screen = sum(counts.values()), 0, None
-    if plan := None if is_capped else plan_screen(asked, LEAST_GAP_SAMPLES, settings):
+    if plan := None if is_capped else plan_screen(asked, GAP_MARGIN, settings.predict.min_probability, settings):
         screen = steps.screen(partial(_learn_screen, queries, counts, model, plan, settings))
     if screen:
         slices = _spread(queries, counts, 1 / SCREENED_PER_QUERY)

@@ -18,7 +18,7 @@ from kglib.ranking.errors.lookups import Cases
 from kglib.ranking.scoring import Scorer
 from kglib.ranking.screening.facts import fact_features
 from kglib.ranking.screening.gaps import gap_features
-from kglib.ranking.screening.screen import Screen, fit_screen, sample_size
+from kglib.ranking.screening.screen import Demands, Screen, fit_screen, sample_size
 from kglib.ranking.stored import ModelView
 from kglib.ranking.verdicts import Judge
 from kglib.settings import Settings
@@ -31,17 +31,25 @@ from kglib.workflows.schema_checking import violation_test
 SAMPLE_SCHEMA = pa.schema({"features": pa.list_(pa.float32()), "log_odds": pa.float64(), "order": pa.float64()})
 SCREENED_PER_QUERY = 20  # gaps or facts that are screened in the time of one query
 SAMPLE_SALT = 2**33  # above the salts of the hold-out and of the audit's sample
-LEAST_GAP_SAMPLES = 5  # so many samples' worth of gaps reach the full model in any case: it lists less likely ones too
-LEAST_FACT_SAMPLES = 1
-LEAST_SHARE = 0.03  # a margin for kinds of rows that the sample lacks
 LEAST_ROWS = 50
 
 
+class Margin(NamedTuple):
+    """How much passes in any case, for the kinds of rows that a sample lacks: the larger of these."""
+
+    samples: int  # times `screen.sample`
+    share: float
+
+
+FACT_MARGIN = Margin(1, 0.01)
+GAP_MARGIN = Margin(5, 0.03)  # wider, since the list of gaps goes on far below the likely ones
+
+
 class ScreenPlan(NamedTuple):
-    """The sizes of one screen, as shares of all the rows."""
+    """The share of all rows that a screen learns from, and what is asked of it."""
 
     sampled_share: float
-    least_share: float  # that passes
+    demands: Demands
 
     def fit(self, sample: Table, settings: Settings) -> Screen | None:
         """From rows of `SAMPLE_SCHEMA`; None if they are too few to learn from."""
@@ -50,15 +58,16 @@ class ScreenPlan(NamedTuple):
             return None
         features = rows["features"].combine_chunks().flatten().to_numpy().reshape(len(rows), -1).copy()
         log_odds = rows["log_odds"].to_numpy()
-        return fit_screen(features, log_odds, settings.screen.recall, self.least_share, settings.seed)
+        return fit_screen(features, log_odds, self.demands, settings.seed)
 
 
-def plan_screen(rows: int, least_samples: int, settings: Settings) -> ScreenPlan | None:
+def plan_screen(rows: int, margin: Margin, least_probability: float, settings: Settings) -> ScreenPlan | None:
     """None if the full model may as well see all the rows."""
-    sampled, least = sample_size(rows, settings.screen.sample), least_samples * settings.screen.sample
+    sampled, least = sample_size(rows, settings.screen.sample), margin.samples * settings.screen.sample
     if settings.screen.recall == 1 or rows <= least + 2 * sampled:
         return None
-    return ScreenPlan(sampled / rows, max(least / rows, LEAST_SHARE))
+    demands = Demands(settings.screen.recall, max(least / rows, margin.share), least_probability)
+    return ScreenPlan(sampled / rows, demands)
 
 
 def _sample_batch(features: Floats, probabilities: Floats, order: Floats) -> pa.RecordBatch:

@@ -20,7 +20,7 @@ from kglib.workflows.checkpoints import temporary_checkpoints
 from kglib.workflows.job import Job, Output
 from kglib.workflows.queries import with_labels, with_slices
 from kglib.workflows.screening import (
-    LEAST_FACT_SAMPLES,
+    FACT_MARGIN,
     SCREENED_PER_QUERY,
     fact_keys,
     passing_facts,
@@ -59,7 +59,7 @@ def find_suspects(job: Job, output: Output, steps: ListSteps | None = None) -> T
 
 def _screen(joint: JointStage, settings: Settings, steps: ListSteps) -> Screen | None:
     facts = joint.graph.summary["facts"]
-    plan = plan_screen(facts, LEAST_FACT_SAMPLES, settings)
+    plan = plan_screen(facts, FACT_MARGIN, 1 - NEARLY_DOUBTED, settings)
     # A source's accuracy is estimated from the facts that are judged, so those must not be just its doubtful ones.
     if plan is None or CLAIMS in stored_schema(joint.graph):
         return None

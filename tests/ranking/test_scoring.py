@@ -98,15 +98,16 @@ def test_evidence_gives_the_strong_path_alone_and_owns_up_to_popularity(tmp_path
         assert item["text"].endswith("of p0")
 
 
-def test_the_answers_of_a_thinly_sampled_relation_share_one_probability(tmp_path):
-    triples = [(f"p{n}", "of", f"land{n % 4}") for n in range(1, 12)] + [("p0", "knows", "p1")]
-    index, totals = index_of(triples, tmp_path), []
-    for thin in ([], ["of"]):
-        own = scorer_of(index, 2 * index.relations.find("of"))
-        shared = replace(own.shared, calibration=Calibration(log_ratios=(9.0, 9.0), thinly_sampled=thin))
-        scorer = EdgeTypeScorer(index, own.edge_type, own.model, shared, own.settings, Workspace())
-        totals.append(sum(verdict.probability for verdict in Judge(scorer).best(index.entities.find("p0"), 4)))
-    assert totals[0] > 3.9 and 0.2 < totals[1] <= 1
+@pytest.mark.parametrize(("hits", "thin", "is_shared"), [(20, [], False), (20, ["of"], True), (0, [], True)])
+def test_answers_share_one_probability_if_thinly_sampled_or_unsupported(tmp_path, hits, thin, is_shared):
+    triples = [(f"p{n}", "of", f"land{n % 4}") for n in range(1, 12)] + [("p0", "knows", f"p{n}") for n in range(1, 5)]
+    index = index_of(triples, tmp_path)
+    of, knows = (2 * index.relations.find(name) for name in ("of", "knows"))
+    own = with_path(index, of, (knows, of), hits, 100, 0.0)
+    shared = replace(own.shared, calibration=Calibration(log_ratios=(9.0, 9.0), thinly_sampled=thin))
+    scorer = EdgeTypeScorer(index, of, own.model, shared, own.settings, Workspace())
+    total = sum(verdict.probability for verdict in Judge(scorer).best(index.entities.find("p0"), 4))
+    assert 0.2 < total <= 1.1 if is_shared else total > 3.9
 
 
 def test_long_names_are_shortened_to_what_tells_them_apart(tmp_path):

@@ -13,7 +13,7 @@ from kglib.ranking.errors.lookups import Cases
 from kglib.ranking.gaps import _without
 from kglib.ranking.screening import facts, gaps
 from kglib.ranking.screening.pair_walks import walk_probabilities
-from kglib.ranking.screening.screen import fit_screen
+from kglib.ranking.screening.screen import Demands, fit_screen
 from tests.graphs import all_paths, index_of, matrices_of, random_triples, scorer_of
 
 
@@ -73,11 +73,21 @@ def test_a_screen_keeps_its_recall_on_new_rows_however_little_it_can_tell(noise,
     random = np.random.default_rng(0)
     features = random.normal(size=(220_000, 4)).astype(np.float32)
     log_odds = 2 * features[:, 0] + features[:, 1] + noise * random.normal(size=len(features)) - 6 - 3 * noise
-    screen = fit_screen(features[:20_000], log_odds[:20_000], recall=0.96, least_share=0.01, seed=0)
+    screen = fit_screen(features[:20_000], log_odds[:20_000], Demands(0.96, 0.01, 0.0), seed=0)
     passed, wanted = screen.guess(features) >= screen.threshold, log_odds > np.quantile(log_odds, 0.99)
     assert passed[wanted].mean() >= 0.95
     assert passed.mean() <= most_passed
     assert passed.mean() == pytest.approx(screen.passed_share, abs=0.06)
+
+
+def test_a_screen_passes_less_where_few_of_the_highest_rows_would_be_listed():
+    random = np.random.default_rng(0)
+    features = random.normal(size=(100_000, 2)).astype(np.float32)
+    log_odds = np.where(features[:, 0] > 2.8, -1.0, random.normal(size=len(features)) - 9)
+    demands = Demands(0.96, 0.01, 0.0), Demands(0.96, 0.01, 0.05)
+    of_highest, of_listed = (fit_screen(features[:20_000], log_odds[:20_000], own, seed=0) for own in demands)
+    assert of_highest.passed_share > 0.5 and of_listed.passed_share < 0.02
+    assert (of_listed.guess(features) >= of_listed.threshold)[log_odds > -3].mean() >= 0.95
 
 
 @pytest.mark.parametrize("sizes", [(0, 5), (5, 0), (3, 900), (900, 3), (500, 500)])

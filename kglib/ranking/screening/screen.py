@@ -11,10 +11,10 @@ import numpy as np
 from kglib.arrays import Floats
 from kglib.ranking.forest import Forest, evaluate, join_forests
 
-TOP_SHARE = 0.01  # at least this share of the sample counts as wanted, however low the full model puts it
+TOP_SHARE = 0.01  # the trees learn to find at least this share of the sample, however low the full model puts it
 FOLDS = 3
 RISK = 0.2  # that a sample overstates the recall
-ROWS_PER_SAMPLED = 100
+ROWS_PER_SAMPLED = 300
 MOST_SAMPLE_GROWTH = 10
 PARAMETERS = {
     "objective": "cross_entropy",
@@ -52,16 +52,21 @@ class Screen(NamedTuple):
         return cls(**stored)._replace(forest=Forest.from_json(stored["forest"], COLUMN_NAMES))
 
 
+class Demands(NamedTuple):
+    """What a screen must let through."""
+
+    recall: float  # of the wanted rows
+    least_share: float  # of all rows, the best guesses first
+    least_probability: float  # a row that the full model puts lower is never listed, and so never wanted
+
+
 def sample_size(rows: int, least: int) -> int:
     """How many of the rows a screen learns from."""
     return int(np.clip(rows // ROWS_PER_SAMPLED, least, MOST_SAMPLE_GROWTH * least))
 
 
-def fit_screen(features: Floats, log_odds: Floats, recall: float, least_share: float, seed: int) -> Screen:
-    """`log_odds` are the full model's. Rows are wanted if those are positive, or among the sample's highest.
-
-    At least `least_share` of all rows pass, the best guesses first.
-    """
+def fit_screen(features: Floats, log_odds: Floats, demands: Demands, seed: int) -> Screen:
+    """`log_odds` are the full model's. Rows are wanted if those are positive, or among the sample's highest."""
     import lightgbm  # executors need none of these
     from scipy import special, stats
 
@@ -74,10 +79,11 @@ def fit_screen(features: Floats, log_odds: Floats, recall: float, least_share: f
         dataset = lightgbm.Dataset(features[folds != fold], targets[folds != fold])
         forests.append(forest_from_booster(lightgbm.train({**COMMON, **PARAMETERS, "seed": seed}, dataset, TREES)))
         guesses[folds == fold] = evaluate(forests[-1], features[folds == fold])
-    forest, wanted = join_forests(forests, 1 / FOLDS), np.sort(guesses[log_odds > level])
-    threshold = np.quantile(guesses, 1 - least_share)
+    is_wanted = log_odds > max(level, special.logit(demands.least_probability))
+    forest, wanted = join_forests(forests, 1 / FOLDS), np.sort(guesses[is_wanted])
+    threshold = np.quantile(guesses, 1 - demands.least_share)
     if len(wanted):
-        may_miss = int(stats.binom.ppf(RISK, len(wanted), 1 - recall))
+        may_miss = int(stats.binom.ppf(RISK, len(wanted), 1 - demands.recall))
         threshold = min(threshold, wanted[max(may_miss - 1, 0)])
     kept = np.mean(wanted >= threshold) if len(wanted) else 1.0
     return Screen(forest, float(threshold), float(np.mean(guesses >= threshold)), float(kept))
