@@ -2,7 +2,8 @@
 
 python -m benchmarks.screens RUN WORK [--only gaps|facts] [--sample 50000] [--set predict.include=...]
 
-Rates are for each core, from the processor time of all processes.
+Rates are for each core, from the processor time of all processes. A sample of facts includes those that the screen
+learned from, so make it several times as large.
 """
 
 from pathlib import Path
@@ -21,6 +22,7 @@ from kglib.workflows.run import Run
 from kglib.workflows.suspects import find_suspects
 
 LISTS = {"gaps": (fill_gaps, "gaps_asked"), "facts": (find_suspects, "facts_judged")}
+BUDGETS = {"gaps": "predict.budget", "facts": "suspects.budget"}
 
 
 def processor_seconds():
@@ -40,14 +42,14 @@ def wanted_rows(name, rows, coverage):
 @click.argument("run", type=Path)
 @click.argument("work", type=Path)
 @click.option("--only", type=click.Choice(list(LISTS)))
-@click.option("--sample", type=int, help="Judge in full only so many facts, drawn apart from the screen's own.")
+@click.option("--sample", type=int, help="In full, only so many facts, or so many of the likeliest gaps.")
 @click.option("--set", "changes", multiple=True)
 def main(run, work, only, sample, changes):
     spark, run = start_session("screens"), Run.open(locate(run))
     changes, speeds, recalls = dict(change.split("=") for change in changes), [], []
     for name in [only] if only else LISTS:
         (find, total), found = LISTS[name], {}
-        drawn = {"suspects.budget": sample, "seed": run.settings().seed + 1} if sample and name == "facts" else {}
+        drawn = {BUDGETS[name]: sample} if sample else {}
         for way, settings in {"screened": changes, "in full": changes | drawn | {"screen.recall": 1}}.items():
             job, out = Job(spark, run, run.settings(None, settings)), work / f"{name}-{way.replace(' ', '-')}"
             started = processor_seconds()
