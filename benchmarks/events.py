@@ -41,7 +41,8 @@ def read_efforts(file):
     efforts, names = defaultdict(Effort), {}
     for event in map(json.loads, file.open()):
         if event["Event"] == "SparkListenerJobStart":
-            name = event["Properties"].get("spark.job.description", "").removeprefix("kglib: ")
+            description = event["Properties"].get("spark.job.description", "")
+            name = description.removeprefix("kglib: ") if description.startswith("kglib: ") else "other jobs"
             efforts[name].jobs += 1
             names |= dict.fromkeys(event["Stage IDs"], name)
         elif event["Event"] == "SparkListenerTaskEnd" and "Task Metrics" in event:

@@ -16,7 +16,7 @@ FIXED_SECONDS = 75
 SECONDS_PER_MILLION_FACTS = 0.45  # each host builds both views of the index
 BUDGETED_CORE_SECONDS = 500  # training, whose budgets do not grow with the graph
 CORE_SECONDS_PER_MILLION_FACTS = 8.3
-# For each stored fact, as on FB15k-237: its own verdict, and the gaps that come with it, where they pass the screens.
+# For each stored fact with its gaps, through the screens: between the generated graphs' cost and that of human-bio.
 QUERIES_PER_FACT = 0.8
 QUERIES_PER_CORE_SECOND = 850
 

@@ -43,7 +43,8 @@ def next_night(spark, first_night, tmp_path):
 def test_a_night_that_carries_over_lists_what_a_full_one_does(next_night):
     (coverage, run), (full_coverage, full_run) = next_night("a"), next_night("b", {"nightly.refresh_days": 0})
     assert full_coverage["gaps_carried_over"] == full_coverage["facts_carried_over"] == 0
-    assert coverage["gaps_carried_over"] > 0 and coverage["facts_carried_over"] > coverage["facts_judged_in_full"]
+    assert coverage["gaps_carried_over"] > 0 and coverage["facts_carried_over"] > 0
+    assert coverage["facts_judged_in_full"] < full_coverage["facts_judged_in_full"]
     assert coverage["gaps_asked"] == full_coverage["gaps_asked"]
     found, expected = (by_fact(table(folder), "probability_before") for folder in (run, full_run))
     accepted = [fact for fact, is_accepted in by_fact(table(full_run), "accepted").items() if is_accepted]

@@ -68,7 +68,7 @@ def sample_size(rows: int, least: int) -> int:
 def fit_screen(features: Floats, log_odds: Floats, demands: Demands, seed: int) -> Screen:
     """`log_odds` are the full model's. Rows are wanted if those are positive, or among the sample's highest."""
     import lightgbm  # executors need none of these
-    from scipy import special, stats
+    from scipy import special
 
     from kglib.ranking.boosting import COMMON, forest_from_booster
 
@@ -79,11 +79,20 @@ def fit_screen(features: Floats, log_odds: Floats, demands: Demands, seed: int) 
         dataset = lightgbm.Dataset(features[folds != fold], targets[folds != fold])
         forests.append(forest_from_booster(lightgbm.train({**COMMON, **PARAMETERS, "seed": seed}, dataset, TREES)))
         guesses[folds == fold] = evaluate(forests[-1], features[folds == fold])
-    is_wanted = log_odds > max(level, special.logit(demands.least_probability))
-    forest, wanted = join_forests(forests, 1 / FOLDS), np.sort(guesses[is_wanted])
-    threshold = np.quantile(guesses, 1 - demands.least_share)
-    if len(wanted):
-        may_miss = int(stats.binom.ppf(RISK, len(wanted), 1 - demands.recall))
-        threshold = min(threshold, wanted[max(may_miss - 1, 0)])
+    highest = guesses[log_odds > level]
+    wanted = guesses[log_odds > max(level, special.logit(demands.least_probability))]
+    # The wanted rows are the top of the highest. Where they are few, one odd row would let a third of all rows pass.
+    threshold = max(_threshold(highest, demands.recall), _threshold(wanted, demands.recall))
+    threshold = min(threshold, float(np.quantile(guesses, 1 - demands.least_share)))
     kept = np.mean(wanted >= threshold) if len(wanted) else 1.0
-    return Screen(forest, float(threshold), float(np.mean(guesses >= threshold)), float(kept))
+    return Screen(join_forests(forests, 1 / FOLDS), threshold, float(np.mean(guesses >= threshold)), float(kept))
+
+
+def _threshold(guesses: Floats, recall: float) -> float:
+    """The guess that such rows reach at least this often, but for `RISK`."""
+    from scipy import stats
+
+    if len(guesses) == 0:
+        return np.inf
+    may_miss = int(stats.binom.ppf(RISK, len(guesses), 1 - recall))
+    return float(np.sort(guesses)[max(may_miss - 1, 0)])
