@@ -107,7 +107,7 @@ def test_answers_share_one_probability_if_thinly_sampled_or_unsupported(tmp_path
     shared = replace(own.shared, calibration=Calibration(log_ratios=(9.0, 9.0), thinly_sampled=thin))
     scorer = EdgeTypeScorer(index, of, own.model, shared, own.settings, Workspace())
     total = sum(verdict.probability for verdict in Judge(scorer).best(index.entities.find("p0"), 4))
-    assert 0.2 < total <= 1.1 if is_shared else total > 3.9
+    assert 0.2 < total <= 1 if is_shared else total > 3.9
 
 
 def test_long_names_are_shortened_to_what_tells_them_apart(tmp_path):
